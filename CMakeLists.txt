@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.25)
+project(archload VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Picks, checks and loads the right build of a GPU plugin for each device")
+
+option(ARCHLOAD_BUILD_COMMON_OPS "Build the common_ops plugin" ON)
+option(ARCHLOAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(ARCHLOAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ARCHLOAD_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+set(ARCHLOAD_COMMON_OPS_VARIANTS "sm90;sm100;generic" CACHE STRING "Variants of common_ops to build")
+set(ARCHLOAD_SANITIZE "" CACHE STRING "Sanitizers for C and C++ code, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+# The build tree mirrors the installed one, so nothing needs installing to be tried.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
+if(ARCHLOAD_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${ARCHLOAD_SANITIZE};-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=${ARCHLOAD_SANITIZE})
+endif()
+
+add_library(archload_plugin INTERFACE)
+add_library(archload::plugin ALIAS archload_plugin)
+set_target_properties(archload_plugin PROPERTIES EXPORT_NAME plugin)
+target_compile_features(archload_plugin INTERFACE cxx_std_17)
+target_include_directories(archload_plugin INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
+
+include(cmake/ArchloadPlugin.cmake)
+archload_enable_cuda()
+
+if(ARCHLOAD_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+endif()
+
+# Parts that exist so far.
+foreach(part host plugins/common_ops examples tests tests/ops bench bench/ops)
+  if(NOT EXISTS "${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt"
+     OR (part MATCHES "ops$" AND NOT ARCHLOAD_BUILD_COMMON_OPS)
+     OR (part MATCHES "^tests" AND NOT ARCHLOAD_BUILD_TESTS)
+     OR (part MATCHES "^examples" AND NOT ARCHLOAD_BUILD_EXAMPLES)
+     OR (part MATCHES "^bench" AND NOT ARCHLOAD_BUILD_BENCHMARKS))
+    continue()
+  endif()
+  add_subdirectory(${part})
+endforeach()
