@@ -134,9 +134,14 @@ constexpr auto make_signature(void (*)(const Context&, Params...), const char (&
   return signature;
 }
 
+// Not inlined, or GCC 12 warns that the name lacks its NUL.
+[[noreturn]] __attribute__((noinline)) inline void reject_arg(const char* name, const char* type) {
+  fail(ARCHLOAD_INVALID_ARGUMENT, "'%s' must be %s", name, type);
+}
+
 template <class Wanted>
 void check_arg(const archload_value& value, const char* name) {
-  ARCHLOAD_REQUIRE(Param<Wanted>::accepts(value), "'%s' must be %s", name, Param<Wanted>::kType);
+  if (!Param<Wanted>::accepts(value)) reject_arg(name, Param<Wanted>::kType);
 }
 
 template <size_t... kIndex>
