@@ -1,0 +1,126 @@
+// The norms and per-token quantisation.
+#include "ops/dispatch.hpp"
+
+namespace common_ops {
+namespace {
+
+constexpr float kPlain = -0.0F;
+constexpr float kGemma = 1.0F;
+
+NormProblem describe_input(NormSteps steps, const Tensor& input) {
+  NormProblem problem;
+  problem.steps = steps;
+  problem.dtype = float_dtype(input);
+  require_least_ndim(input, 1);
+  require_dense_rows(input);
+  return problem;
+}
+
+void describe_weight(NormProblem& problem, const Tensor& input, const Tensor& weight,
+                     float weight_offset, double eps) {
+  weight.require_dtype(input.dtype());
+  require_vector(weight, input.size(-1));
+  ARCHLOAD_REQUIRE(eps >= 0, "'eps' must be 0 or more, not %g", eps);
+  problem.weight = weight.data();
+  problem.weight_offset = weight_offset;
+  problem.eps = static_cast<float>(eps);
+}
+
+// The outputs may have more rows than the input.
+void require_quantized(const Tensor& codes, const Tensor& scales, const Tensor& input) {
+  input.require_ndim(2);
+  codes.require_dtype(archload::kFloat8E4M3);
+  ARCHLOAD_REQUIRE(
+      codes.ndim() == 2 && codes.size(0) >= input.size(0) && codes.size(1) == input.size(1),
+      "'%s' must have the shape of '%s', %s, or more rows, not %s", codes.name(), input.name(),
+      input.shape_text().text, codes.shape_text().text);
+  require_dense_rows(codes);
+  scales.require_dtype(archload::kFloat32);
+  const bool one_per_row = scales.ndim() == 1 || (scales.ndim() == 2 && scales.size(1) == 1);
+  ARCHLOAD_REQUIRE(one_per_row && scales.size(0) >= input.size(0),
+                   "'%s' must have shape [%lld] or [%lld, 1], or more rows, not %s", scales.name(),
+                   lld(input.size(0)), lld(input.size(0)), scales.shape_text().text);
+}
+
+void run_norm(const Context& call, NormProblem& problem, const Tensor& input, const Tensor& out,
+              const Tensor* residual, const Tensor* scales, Optional<bool> enable_pdl) {
+  problem.shape = map_rows(input.ndim() - 1, input.size(-1),
+                           {{&input, &problem.input},
+                            {&out, &problem.out},
+                            {residual, &problem.residual},
+                            {scales, &problem.scales}});
+  if (problem.shape.width > 0 || scales != nullptr) dispatch(call, problem, enable_pdl);
+}
+
+template <const float& kWeightOffset>
+void norm(const Context& call, MutableTensor out, Tensor input, Tensor weight, double eps,
+          Optional<bool> enable_pdl) {
+  NormProblem problem = describe_input(NormSteps::kNorm, input);
+  describe_weight(problem, input, weight, kWeightOffset, eps);
+  require_like(out, input);
+  require_safe_memory(call, {{&out, {&input}}}, {&input, &weight});
+  run_norm(call, problem, input, out, nullptr, nullptr, enable_pdl);
+}
+
+template <const float& kWeightOffset>
+void add_norm(const Context& call, MutableTensor input, MutableTensor residual, Tensor weight,
+              double eps, Optional<bool> enable_pdl) {
+  NormProblem problem = describe_input(NormSteps::kAddNorm, input);
+  describe_weight(problem, input, weight, kWeightOffset, eps);
+  require_like(residual, input);
+  require_safe_memory(call, {{&input}, {&residual}}, {&weight});
+  run_norm(call, problem, input, input, &residual, nullptr, enable_pdl);
+}
+
+constexpr auto& rmsnorm = norm<kPlain>;
+constexpr auto& gemma_rmsnorm = norm<kGemma>;
+constexpr auto& fused_add_rmsnorm = add_norm<kPlain>;
+constexpr auto& gemma_fused_add_rmsnorm = add_norm<kGemma>;
+
+void sgl_per_token_quant_fp8(const Context& call, MutableTensor output_q, MutableTensor output_s,
+                             Tensor input, Optional<bool> enable_pdl) {
+  NormProblem problem = describe_input(NormSteps::kQuantize, input);
+  require_quantized(output_q, output_s, input);
+  require_safe_memory(call, {{&output_q}, {&output_s}}, {&input});
+  run_norm(call, problem, input, output_q, nullptr, &output_s, enable_pdl);
+}
+
+void fused_add_rmsnorm_quant_fp8(const Context& call, MutableTensor output_q,
+                                 MutableTensor output_s, Tensor input, MutableTensor residual,
+                                 Tensor weight, double eps, Optional<bool> enable_pdl) {
+  NormProblem problem = describe_input(NormSteps::kAddNormQuantize, input);
+  describe_weight(problem, input, weight, kPlain, eps);
+  require_like(residual, input);
+  require_quantized(output_q, output_s, input);
+  require_safe_memory(call, {{&output_q}, {&output_s}, {&residual}}, {&input, &weight});
+  run_norm(call, problem, input, output_q, &residual, &output_s, enable_pdl);
+}
+
+ARCHLOAD_OP(rmsnorm, "out, input, weight, eps=1e-6, enable_pdl=None")
+ARCHLOAD_EXAMPLE(rmsnorm, "out=f32[64,4096], input=f32[64,4096], weight=f32[4096]", 1e-5)
+
+ARCHLOAD_OP(gemma_rmsnorm, "out, input, weight, eps=1e-6, enable_pdl=None")
+ARCHLOAD_EXAMPLE(gemma_rmsnorm, "out=bf16[64,8,128], input=bf16[64,8,128], weight=bf16[128]", 1e-2)
+
+ARCHLOAD_OP(fused_add_rmsnorm, "input, residual, weight, eps=1e-6, enable_pdl=None")
+ARCHLOAD_EXAMPLE(fused_add_rmsnorm, "input=f32[64,4096], residual=f32[64,4096], weight=f32[4096]",
+                 1e-5)
+
+ARCHLOAD_OP(gemma_fused_add_rmsnorm, "input, residual, weight, eps=1e-6, enable_pdl=None")
+ARCHLOAD_EXAMPLE(gemma_fused_add_rmsnorm,
+                 "input=f16[64,3420], residual=f16[64,3420], weight=f16[3420]", 2e-3)
+
+ARCHLOAD_OP(sgl_per_token_quant_fp8, "output_q, output_s, input, enable_pdl=None")
+ARCHLOAD_EXAMPLE(sgl_per_token_quant_fp8,
+                 "output_q=e4m3[64,4096], output_s=f32[64], input=bf16[64,4096]", 0)
+
+// A value on the border between two codes may take either, and the largest step is 32 in 448.
+ARCHLOAD_OP(fused_add_rmsnorm_quant_fp8,
+            "output_q, output_s, input, residual, weight, eps=1e-6, enable_pdl=None")
+ARCHLOAD_EXAMPLE(fused_add_rmsnorm_quant_fp8,
+                 "output_q=e4m3[64,4096], output_s=f32[64], input=bf16[64,4096], "
+                 "residual=bf16[64,4096], weight=bf16[4096]",
+                 0.072)
+
+}  // namespace
+}  // namespace common_ops
