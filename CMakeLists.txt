@@ -22,6 +22,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
+# GCC 12 sees an overlap in every "text" + std::string.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 if(ARCHLOAD_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${ARCHLOAD_SANITIZE};-fno-sanitize-recover=all>")
@@ -55,3 +57,5 @@ foreach(part host plugins/common_ops examples tests tests/ops bench bench/ops)
   endif()
   add_subdirectory(${part})
 endforeach()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,40 @@
+find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS filesystem)
+find_package(CLI11 2 REQUIRED)
+find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(Threads REQUIRED)
+
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# The host's own C++, which the command and the tests use too. Applications see only api/.
+file(GLOB core_sources CONFIGURE_DEPENDS
+  base/*.cpp os/*.cpp binary/*.cpp cuda/*.cpp select/*.cpp jit/*.cpp load/*.cpp)
+add_library(archload_core STATIC ${core_sources})
+target_compile_features(archload_core PUBLIC cxx_std_20)
+target_compile_definitions(archload_core PUBLIC ARCHLOAD_VERSION_TEXT="${PROJECT_VERSION}")
+target_include_directories(archload_core PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(archload_core
+  PUBLIC archload::plugin fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE Boost::filesystem ${CMAKE_DL_LIBS})
+
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+add_library(archload SHARED ${api_sources})
+add_library(archload::archload ALIAS archload)
+target_link_libraries(archload PUBLIC archload::plugin PRIVATE archload_core)
+# nodelete: threads may still be in a plugin's code, called from ours.
+target_link_options(archload PRIVATE LINKER:-z,nodelete
+  "SHELL:-Xlinker \"--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map\"")
+set_target_properties(archload PROPERTIES
+  SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(archload_cli ${cli_sources})
+add_executable(archload::cli ALIAS archload_cli)
+target_link_libraries(archload_cli PRIVATE archload_core CLI11::CLI11)
+# The commands only parse and print, and optimising them doubles their time to compile.
+target_compile_options(archload_cli PRIVATE -O0)
+set_target_properties(archload_cli PROPERTIES OUTPUT_NAME archload EXPORT_NAME cli)
+
+# Keeps Boost findable when it comes from a prefix such as conda's.
+set_target_properties(archload archload_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

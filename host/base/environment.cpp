@@ -1,0 +1,41 @@
+#include "base/environment.hpp"
+
+#include "base/error.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+
+namespace archload::host {
+namespace {
+
+std::string typed_folder(std::string_view typed) {
+  const std::string home = os::environment("HOME");
+  const bool from_home = !home.empty() && (typed == "~" || typed.starts_with("~/"));
+  return os::absolute_path(from_home ? home + std::string(typed.substr(1)) : std::string(typed));
+}
+
+}  // namespace
+
+bool switch_from_environment(const char* variable, bool if_unset) {
+  const std::string typed = os::environment(variable);
+  const std::string value = lowercase(trim(typed));
+  if (value.empty()) return if_unset;
+  if (contains(Strings{"1", "true", "on", "yes", "y"}, value)) return true;
+  if (contains(Strings{"0", "false", "off", "no", "n"}, value)) return false;
+  fail(ARCHLOAD_INVALID_ARGUMENT, "{} is {}, which is neither on nor off. Set it to 1 or 0.",
+       variable, in_quotes(typed));
+}
+
+std::string folder_from_environment(const char* variable) {
+  const std::string typed = os::environment(variable);
+  return trim(typed).empty() ? "" : typed_folder(trim(typed));
+}
+
+Strings folders_from_environment(const char* variable) {
+  Strings folders;
+  for (const std::string& typed : split_list(os::environment(variable), ":")) {
+    append_unique(folders, typed_folder(typed));
+  }
+  return folders;
+}
+
+}  // namespace archload::host

@@ -1,0 +1,110 @@
+// Bounds-checked access to a file that nobody vouches for.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/verdict.hpp"
+#include "os/files.hpp"
+
+namespace archload::host {
+
+static_assert(std::endian::native == std::endian::little, "structs are read as they lie in files");
+
+// What is wrong with a file. The message follows its name: "is empty".
+class BadFile : public std::runtime_error {
+ public:
+  BadFile(Verdict verdict, const std::string& detail)
+      : std::runtime_error(detail), verdict_(verdict) {}
+
+  Verdict verdict() const { return verdict_; }
+
+ private:
+  Verdict verdict_;
+};
+
+[[noreturn]] inline void throw_damaged(const std::string& how) {
+  throw BadFile(Verdict::kNotALibrary, "is a damaged ELF file: " + how);
+}
+
+class Bytes {
+ public:
+  virtual ~Bytes() = default;
+  virtual uint64_t size() const = 0;
+
+  bool holds(uint64_t offset, uint64_t count) const {
+    return offset <= size() && count <= size() - offset;
+  }
+
+  template <class T>
+  T read(uint64_t offset) const {
+    require(offset, sizeof(T));
+    T value;
+    copy(offset, &value, sizeof value);
+    return value;
+  }
+
+  template <class T>
+  std::vector<T> read_array(uint64_t offset, uint64_t count) const {
+    require(offset, count > size() ? count : count * sizeof(T));
+    std::vector<T> values(count);
+    if (count != 0) copy(offset, values.data(), count * sizeof(T));
+    return values;
+  }
+
+  std::string read_text(uint64_t offset, uint64_t count) const {
+    const std::vector<char> text = read_array<char>(offset, count);
+    return {text.begin(), text.end()};
+  }
+
+ private:
+  virtual void copy(uint64_t offset, void* to, size_t count) const = 0;
+
+  void require(uint64_t offset, uint64_t count) const {
+    if (!holds(offset, count)) throw_damaged("a table lies outside it");
+  }
+};
+
+class MemoryBytes final : public Bytes {
+ public:
+  explicit MemoryBytes(std::string_view data) : data_(data) {}
+  uint64_t size() const override { return data_.size(); }
+
+ private:
+  void copy(uint64_t offset, void* to, size_t count) const override {
+    std::memcpy(to, data_.data() + offset, count);
+  }
+
+  std::string_view data_;
+};
+
+// Keeps the last page it read, as ELF's tables are many small records close together.
+class FileBytes final : public Bytes {
+ public:
+  explicit FileBytes(const std::string& path) : file_(path) {}
+  uint64_t size() const override { return file_.size(); }
+
+ private:
+  static constexpr uint64_t kPage = 4096;
+
+  void copy(uint64_t offset, void* to, size_t count) const override {
+    const uint64_t start = offset / kPage * kPage;
+    if (offset + count > start + kPage) return file_.read(offset, to, count);
+    if (start != page_start_) {
+      file_.read(start, page_, std::min(kPage, size() - start));
+      page_start_ = start;
+    }
+    std::memcpy(to, page_ + (offset - start), count);
+  }
+
+  os::InputFile file_;
+  mutable char page_[kPage] = {};
+  mutable uint64_t page_start_ = 1;  // no page starts there
+};
+
+}  // namespace archload::host

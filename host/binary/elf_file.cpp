@@ -1,0 +1,153 @@
+#include "binary/elf_file.hpp"
+
+#include <fmt/core.h>
+
+#include "binary/limits.hpp"
+
+namespace archload::host {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kElfMagic = "\177ELF";
+
+std::string describe_other_format(std::string_view start) {
+  constexpr std::pair<std::string_view, const char*> kFormats[] = {
+      {"version https://git-lfs", "a Git LFS pointer"},
+      {"MZ", "a Windows binary"},
+      {"\xcf\xfa\xed\xfe", "a macOS binary"},
+      {"\xca\xfe\xba\xbe", "a macOS binary"},
+      {"!<arch>", "a static archive"},
+      {"PK\3\4", "a zip archive"},
+      {"\x1f\x8b", "a gzip archive"},
+      {"\0\0\0\0"sv, "a file that starts with zeros"}};
+  if (start.empty()) return "is empty";
+  for (const auto& [magic, format] : kFormats) {
+    if (start.starts_with(magic)) return fmt::format("is {}, not a Linux shared library", format);
+  }
+  const bool text = std::all_of(start.begin(), start.end(), [](unsigned char c) {
+    return c >= 0x20 || c == '\n' || c == '\r' || c == '\t';
+  });
+  return text ? "is text, not a shared library" : "is not an ELF shared library";
+}
+
+}  // namespace
+
+std::string machine_name(uint16_t machine) {
+  switch (machine) {
+    case EM_X86_64:
+      return "x86-64";
+    case EM_AARCH64:
+      return "aarch64";
+    case EM_386:
+      return "x86";
+    case EM_ARM:
+      return "arm";
+    case EM_PPC64:
+      return "ppc64";
+    case EM_S390:
+      return "s390";
+    case EM_RISCV:
+      return "riscv";
+    default:
+      return fmt::format("processor {}", machine);
+  }
+}
+
+ElfIdentity identify_elf(const Bytes& bytes) {
+  const std::string start =
+      bytes.read_text(0, std::min<uint64_t>(bytes.size(), sizeof(Elf64_Ehdr)));
+  if (start.empty() || !kElfMagic.starts_with(start.substr(0, kElfMagic.size()))) {
+    throw BadFile(Verdict::kNotALibrary, describe_other_format(start));
+  }
+  if (start.size() < sizeof(Elf64_Ehdr)) {
+    throw BadFile(
+        Verdict::kTruncated,
+        fmt::format("is truncated: its {} bytes end inside the ELF header", start.size()));
+  }
+  const auto machine = bytes.read<uint16_t>(offsetof(Elf64_Ehdr, e_machine));
+  if (start[EI_DATA] == ELFDATA2MSB) {
+    return {machine_name(__builtin_bswap16(machine)) + " (big-endian)", false};
+  }
+  if (start[EI_CLASS] == ELFCLASS32) return {machine_name(machine) + " (32-bit)", false};
+  if (start[EI_DATA] != ELFDATA2LSB || start[EI_CLASS] != ELFCLASS64) {
+    throw_damaged("its word size or byte order is unknown");
+  }
+  return {machine_name(machine), true};
+}
+
+ElfFile::ElfFile(const Bytes& bytes, Sections sections)
+    : bytes_(bytes), header_(bytes.read<Elf64_Ehdr>(0)) {
+  // The section table comes last in a file, so it tells how long the whole should be.
+  if (sections == Sections::kRead) read_sections();
+  read_segments();
+}
+
+void ElfFile::require_present(uint64_t offset, uint64_t count) const {
+  if (count == 0 || bytes_.holds(offset, count)) return;
+  if (offset + count < offset) throw_damaged("a size in its headers overflows");
+  throw BadFile(Verdict::kTruncated, fmt::format("is truncated: it has {} bytes of at least {}",
+                                                 bytes_.size(), offset + count));
+}
+
+void ElfFile::read_segments() {
+  if (header_.e_phnum == 0) return;
+  if (header_.e_phentsize != sizeof(Elf64_Phdr) || header_.e_phnum > limits::kSegments) {
+    throw_damaged("its segment table makes no sense");
+  }
+  require_present(header_.e_phoff, header_.e_phnum * sizeof(Elf64_Phdr));
+  segments_ = bytes_.read_array<Elf64_Phdr>(header_.e_phoff, header_.e_phnum);
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_LOAD) require_present(segment.p_offset, segment.p_filesz);
+  }
+}
+
+void ElfFile::read_sections() {
+  static_assert(limits::kSections == UINT16_MAX, "e_shnum cannot exceed the limit");
+  if (header_.e_shoff == 0 || header_.e_shnum == 0) return;
+  if (header_.e_shentsize != sizeof(Elf64_Shdr) || header_.e_shstrndx >= header_.e_shnum) {
+    throw_damaged("its section table makes no sense");
+  }
+  require_present(header_.e_shoff, header_.e_shnum * sizeof(Elf64_Shdr));
+  sections_ = bytes_.read_array<Elf64_Shdr>(header_.e_shoff, header_.e_shnum);
+  for (const Elf64_Shdr& section : sections_) {
+    if (section.sh_type != SHT_NOBITS) require_present(section.sh_offset, section.sh_size);
+  }
+  // A file whose space was reserved before the download stopped has its length, and ends in zeros.
+  if (sections_[header_.e_shstrndx].sh_type == SHT_NULL && header_.e_shstrndx != SHN_UNDEF) {
+    throw BadFile(Verdict::kTruncated, "is incomplete: its section table is blank");
+  }
+}
+
+const Elf64_Shdr* ElfFile::section(std::string_view name) const {
+  const std::string wanted = std::string(name) + '\0';
+  for (const Elf64_Shdr& section : sections_) {
+    const uint64_t at = sections_[header_.e_shstrndx].sh_offset + section.sh_name;
+    if (section.sh_type != SHT_NOBITS && bytes_.holds(at, wanted.size()) &&
+        bytes_.read_text(at, wanted.size()) == wanted) {
+      return &section;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<uint64_t> ElfFile::offset_of_address(uint64_t address) const {
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_LOAD && address >= segment.p_vaddr &&
+        address - segment.p_vaddr < segment.p_filesz) {
+      return segment.p_offset + (address - segment.p_vaddr);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string ElfFile::string_at(uint64_t offset) const {
+  std::string text;
+  while (const char next = bytes_.read<char>(offset + text.size())) {
+    if (text.size() == limits::kStringBytes) throw_damaged("a name in it is too long");
+    text += next;
+  }
+  return text;
+}
+
+}  // namespace archload::host

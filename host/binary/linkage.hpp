@@ -1,0 +1,43 @@
+// What a library asks of the dynamic loader, and what it offers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace archload::host {
+
+class ElfFile;
+
+struct VersionNeed {
+  std::string library;  // "libc.so.6"
+  std::string version;  // "GLIBC_2.34"
+};
+
+struct Linkage {
+  bool is_shared_library = false;  // not a program or an object file
+  std::string soname;
+  Strings needed;
+  Strings rpath;  // empty when there is a RUNPATH, as the loader then ignores it
+  Strings runpath;
+  std::vector<VersionNeed> version_needs;  // without weak ones
+  Strings versions_defined;
+};
+
+Linkage read_linkage(const ElfFile& elf);
+
+struct DynamicSymbol {
+  std::string name;
+  bool defined = false;
+  bool weak = false;
+  bool unique = false;  // STB_GNU_UNIQUE: one copy in a process, even under RTLD_LOCAL
+};
+
+std::vector<DynamicSymbol> read_dynamic_symbols(const ElfFile& elf);
+
+// The highest of the versions that are `prefix` and a number, without the prefix; empty if none.
+std::string newest_version(const Strings& versions, std::string_view prefix);
+std::string newest_needed(const Linkage& linkage, std::string_view prefix);
+
+}  // namespace archload::host

@@ -1,0 +1,37 @@
+// The commands and their arguments. Only main.cpp sees the parser, which is slow to compile.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "select/request.hpp"
+
+namespace archload::host::cli {
+
+constexpr int kYes = 0;
+constexpr int kNo = 1;
+constexpr int kBadUsage = 2;
+
+struct PluginArgs {
+  std::string name;
+  CallerOptions options;
+  std::optional<std::string> gpu;
+  std::optional<std::string> driver;
+  std::optional<int> device;
+  bool foreign = false;
+  Strings provided;
+};
+
+struct FindArgs {
+  std::string library;
+  std::optional<std::string> cuda;
+  Strings site_packages;
+};
+
+int explain(const PluginArgs& args, bool json);
+int load(const PluginArgs& args, bool json);
+int inspect(const std::string& path, bool json);
+int find(const FindArgs& args, bool json);
+int doctor(const Strings& site_packages, bool json);
+
+}  // namespace archload::host::cli

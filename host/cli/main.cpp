@@ -1,0 +1,126 @@
+// Parses the command line, and turns failures into messages and exit statuses.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cstdio>
+#include <functional>
+
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+
+namespace archload::host::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", ARCHLOAD_VERSION_TEXT);
+    app_.require_subcommand(0, 1);
+    app_.add_flag("--json", json_, "Print JSON");
+    app_.footer("Exit status: 0 for yes, 1 for no, 2 for bad usage.");
+
+    add_plugin_options(add("explain", "Show what would load and why; runs and builds nothing",
+                           [this] { return explain(plugin_, json_); }));
+    add_plugin_options(add("load", "Load a plugin, building it if need be, and list its ops",
+                           [this] { return load(plugin_, json_); }));
+
+    add("inspect", "Show what any library holds", [this] { return inspect(path_, json_); })
+        .add_option("FILE", path_, "A shared library")
+        ->required();
+
+    add_site_packages(add("doctor", "Check the driver, devices, CUDA libraries and settings",
+                          [this] { return doctor(site_packages_, json_); }),
+                      site_packages_);
+
+    CLI::App& find_command =
+        add("find", "Show where a CUDA library is", [this] { return find(find_, json_); });
+    find_command.add_option("LIB", find_.library, "A name such as cudart or driver, or a soname")
+        ->required();
+    find_command.add_option("--cuda", find_.cuda, "The CUDA major it must belong to, such as 12");
+    add_site_packages(find_command, find_.site_packages);
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+      if (action_) return action_();
+      std::fputs(app_.help().c_str(), stderr);
+      return kBadUsage;
+    } catch (const CLI::Success& help_or_version) {
+      return app_.exit(help_or_version);
+    } catch (const CLI::ParseError& error) {
+      json_ = contains(std::vector<std::string_view>(argv, argv + argc), "--json");
+      return report(std::string(error.what()) + ". See --help.", kBadUsage);
+    } catch (const HostError& error) {
+      return report(error.what(), error.status() == ARCHLOAD_INVALID_ARGUMENT ? kBadUsage : kNo);
+    } catch (const std::exception& error) {
+      return report(error.what(), kNo);
+    }
+  }
+
+ private:
+  CLI::App& add(const char* name, const char* description, const std::function<int()>& action) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command.add_flag("--json", json_, "Print JSON");
+    command.callback([this, action] { action_ = action; });
+    return command;
+  }
+
+  static CLI::Option* add_list(CLI::App& command, const char* name, Strings& list,
+                               const char* description) {
+    return command.add_option(name, list, description)->allow_extra_args(false);
+  }
+
+  static void add_site_packages(CLI::App& command, Strings& list) {
+    add_list(command, "--site-packages", list, "Look here for NVIDIA's pip packages; repeatable");
+  }
+
+  void add_plugin_options(CLI::App& command) {
+    CallerOptions& options = plugin_.options;
+    command.add_option("NAME", plugin_.name, "The plugin, such as common_ops")->required();
+    add_list(command, "--root", options.roots, "A folder that holds variant folders; repeatable");
+    command.add_flag("--precise", options.precise, "Never take fast math");
+    command.add_flag_callback(
+        "--strict", [&options] { options.strict = true; }, "Accept only the arch tier");
+    command.add_option("--variant", options.variant, "Force one variant folder on GPUs");
+    add_list(command, "--require-op", options.required_ops, "Demand an op; repeatable")
+        ->delimiter(',');
+    CLI::Option* gpu = command.add_option("--gpu", plugin_.gpu, "Simulate sm120, 12.0, cpu, ...");
+    command.add_option("--driver", plugin_.driver, "Simulate a driver for this CUDA, such as 12.8");
+    command.add_option("--device", plugin_.device, "A real GPU's number; default 0, else the CPU")
+        ->check(CLI::Range(0, 9999))
+        ->excludes(gpu);
+    add_site_packages(command, options.site_packages);
+    CLI::Option* foreign =
+        command.add_flag("--foreign", plugin_.foreign, "Judge libraries that have no manifest");
+    add_list(command, "--provided", plugin_.provided,
+             "A glob of libraries that the process supplies")
+        ->needs(foreign);
+  }
+
+  int report(const std::string& message, int status) const {
+    if (json_) print_json({{"error", message}});
+    std::fprintf(stderr, "archload: %s\n", printable_lines(message).c_str());
+    return status;
+  }
+
+  CLI::App app_{"Picks, checks and loads the right build of a GPU plugin.", "archload"};
+  std::function<int()> action_;
+  bool json_ = false;
+  PluginArgs plugin_;
+  FindArgs find_;
+  std::string path_;
+  Strings site_packages_;
+};
+
+}  // namespace
+}  // namespace archload::host::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a mistake in the options above could throw
+int main(int argc, char** argv) {
+  const int status = archload::host::cli::CommandLine().run(argc, argv);
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+  std::perror("archload: cannot write the output");
+  return archload::host::cli::kNo;
+}

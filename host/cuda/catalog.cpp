@@ -1,0 +1,106 @@
+#include "cuda/catalog.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+
+namespace archload::host {
+namespace {
+
+enum class Numbering {
+  kCudaMajor,  // libcudart.so.13 is CUDA 13's
+  kOneBehind,  // libcufft.so.12 is CUDA 13's
+  kFixed,      // the same soname in CUDA 12 and 13
+  kSeparate,   // not part of the toolkit
+};
+
+struct CatalogEntry {
+  std::string_view name;  // a `*` at the end matches any ending
+  Numbering numbering;
+  std::string_view wheel;
+};
+
+constexpr CatalogEntry kCatalog[] = {
+    {"cudart", Numbering::kCudaMajor, "nvidia-cuda-runtime"},
+    {"nvrtc", Numbering::kCudaMajor, "nvidia-cuda-nvrtc"},
+    {"nvrtc-builtins", Numbering::kCudaMajor, "nvidia-cuda-nvrtc"},
+    {"nvJitLink", Numbering::kCudaMajor, "nvidia-nvjitlink"},
+    {"nvfatbin", Numbering::kCudaMajor, "nvidia-nvfatbin"},
+    {"cublas", Numbering::kCudaMajor, "nvidia-cublas"},
+    {"cublasLt", Numbering::kCudaMajor, "nvidia-cublas"},
+    {"nvblas", Numbering::kCudaMajor, "nvidia-cublas"},
+    {"cupti", Numbering::kCudaMajor, "nvidia-cuda-cupti"},
+    {"nvjpeg", Numbering::kCudaMajor, "nvidia-nvjpeg"},
+    {"npp*", Numbering::kCudaMajor, "nvidia-npp"},
+    {"cufft", Numbering::kOneBehind, "nvidia-cufft"},
+    {"cufftw", Numbering::kOneBehind, "nvidia-cufft"},
+    {"cusolver", Numbering::kOneBehind, "nvidia-cusolver"},
+    {"cusolverMg", Numbering::kOneBehind, "nvidia-cusolver"},
+    {"nvvm", Numbering::kFixed, ""},
+    {"curand", Numbering::kFixed, ""},
+    {"cusparse", Numbering::kFixed, ""},
+    {"cufile", Numbering::kFixed, ""},
+    {"nvToolsExt", Numbering::kFixed, ""},
+    {"cudnn*", Numbering::kSeparate, ""},
+    {"nccl", Numbering::kSeparate, ""},
+    {"cusparseLt", Numbering::kSeparate, ""},
+    {"cutensor", Numbering::kSeparate, ""},
+    {"cudss", Numbering::kSeparate, ""},
+    {"nvshmem_host", Numbering::kSeparate, ""},
+};
+
+constexpr std::string_view kPrefix = "lib";
+constexpr std::string_view kSuffix = ".so";
+
+const CatalogEntry* find_entry(std::string_view soname) {
+  const std::string name = short_name_of(soname);
+  for (const CatalogEntry& entry : kCatalog) {
+    const bool family = entry.name.ends_with('*');
+    if (family ? name.starts_with(entry.name.substr(0, entry.name.size() - 1))
+               : name == entry.name) {
+      return &entry;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::string short_name_of(std::string_view soname) {
+  const size_t end = soname.rfind(kSuffix);
+  if (!soname.starts_with(kPrefix) || end == std::string_view::npos) return "";
+  return std::string(soname.substr(kPrefix.size(), end - kPrefix.size()));
+}
+
+std::string canonical_short_name(std::string_view typed) {
+  for (const CatalogEntry& entry : kCatalog) {
+    if (lowercase(entry.name) == lowercase(typed)) return std::string(entry.name);
+  }
+  return std::string(typed);
+}
+
+bool is_cuda_library(std::string_view soname) { return find_entry(soname) != nullptr; }
+
+bool is_toolkit_library(std::string_view soname) {
+  const CatalogEntry* entry = find_entry(soname);
+  return entry != nullptr && entry->numbering != Numbering::kSeparate;
+}
+
+int cuda_major_of(std::string_view soname) {
+  const CatalogEntry* entry = find_entry(soname);
+  const size_t at = soname.rfind(".so.");
+  if (entry == nullptr || at == std::string_view::npos) return 0;
+  const std::vector<int> numbers = parse_dotted(soname.substr(at + 4));
+  if (numbers.empty()) return 0;
+  if (entry->numbering == Numbering::kCudaMajor) return numbers[0];
+  return entry->numbering == Numbering::kOneBehind ? numbers[0] + 1 : 0;
+}
+
+std::string wheel_for(std::string_view soname) {
+  const int major = cuda_major_of(soname);
+  if (major == 0) return "";
+  const std::string_view wheel = find_entry(soname)->wheel;
+  return major >= 13 ? std::string(wheel) : fmt::format("{}-cu{}", wheel, major);
+}
+
+}  // namespace archload::host

@@ -1,0 +1,28 @@
+// NVIDIA's libraries by name: which CUDA version a soname belongs to, and which wheel holds it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace archload::host {
+
+inline constexpr const char* kDriverSoname = "libcuda.so.1";
+
+// "cudart" for "libcudart.so.13"; empty for a name of another form.
+std::string short_name_of(std::string_view soname);
+
+// The right spelling of a short name typed in any case; an unknown name stays as it is.
+std::string canonical_short_name(std::string_view typed);
+
+bool is_cuda_library(std::string_view soname);
+
+// 0 if the soname doesn't tell.
+int cuda_major_of(std::string_view soname);
+
+// Whether it is released with the toolkit, as cuBLAS is and cuDNN is not.
+bool is_toolkit_library(std::string_view soname);
+
+// The PyPI package that holds the soname; empty if unknown.
+std::string wheel_for(std::string_view soname);
+
+}  // namespace archload::host

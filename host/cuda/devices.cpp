@@ -1,0 +1,161 @@
+#include "cuda/devices.hpp"
+
+#include <atomic>
+#include <set>
+
+#include "base/error.hpp"
+#include "cuda/driver.hpp"
+#include "cuda/nvml.hpp"
+#include "os/process.hpp"
+
+namespace archload::host {
+namespace {
+
+constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
+
+// The driver API's numbers.
+constexpr int kNotInitialised = 3;
+constexpr int kStubLibrary = 34;
+constexpr int kNoDevice = 100;
+constexpr int kInvalidDevice = 101;
+constexpr int kNotFound = 500;
+constexpr int kDriverMismatch = 803;
+constexpr int kCompatNotSupported = 804;
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
+
+template <class... Args>
+int call_driver(const char* name, Args... args) {
+  const std::optional<os::SharedLibrary>& handle = driver().handle;
+  auto* function = handle ? handle->function<int(Args...)>(name) : nullptr;
+  return function != nullptr ? function(args...) : kNotFound;
+}
+
+std::string explain_no_device() {
+  const std::optional<std::string> visible = os::find_environment(kVisibleDevices);
+  if (!visible) return "the driver sees no GPU. Check nvidia-smi, and a container's --gpus option.";
+  return fmt::format("{} is {}, which hides every GPU. Unset it, or list the GPUs to use.",
+                     kVisibleDevices, visible->empty() ? "empty" : in_quotes(*visible));
+}
+
+std::string explain_error(int error) {
+  const std::string path = printable(driver().library.value_or(Found{}).path);
+  switch (error) {
+    case kNoDevice:
+    case kInvalidDevice:
+      return explain_no_device();
+    case kNotInitialised:
+      return "CUDA cannot start (error 3), as happens in a process forked after its parent used "
+             "CUDA. Start workers with spawn, or fork before the first use.";
+    case kStubLibrary:
+      return fmt::format("{} is the toolkit's stub, not a driver. Install NVIDIA's driver.", path);
+    case kDriverMismatch:
+    case kCompatNotSupported:
+      return fmt::format(
+          "the {}driver {} {} (error {}). {}", driver().is_compat() ? "compat " : "", path,
+          error == kDriverMismatch ? "does not match the kernel module"
+                                   : "does not support this GPU",
+          error,
+          driver().is_compat()
+              ? "Take its folder off LD_LIBRARY_PATH, and use the system's own driver."
+              : "Use the libcuda.so.1 that came with the kernel module; after an upgrade, reboot.");
+    default:
+      const char* words = "unknown error";
+      call_driver("cuGetErrorString", error, &words);
+      return fmt::format("the driver {} cannot start CUDA: {} (error {}). Check nvidia-smi.", path,
+                         printable(words != nullptr ? words : "unknown error"), error);
+  }
+}
+
+int describe_gpu(int index, Gpu& gpu) {
+  int device = 0;
+  char name[256] = {};
+  int error = call_driver("cuDeviceGet", &device, index);
+  if (error == 0) error = call_driver("cuDeviceGetName", +name, int{sizeof name - 1}, device);
+  if (error == 0) {
+    error = call_driver("cuDeviceGetAttribute", &gpu.capability.major, kCapabilityMajor, device);
+  }
+  if (error == 0) {
+    error = call_driver("cuDeviceGetAttribute", &gpu.capability.minor, kCapabilityMinor, device);
+  }
+  gpu.name = printable(name);
+  return error;
+}
+
+Gpus ask_cuda() {
+  int count = 0;
+  int error = call_driver("cuInit", 0U);
+  if (error == 0) error = call_driver("cuDeviceGetCount", &count);
+  if (error == 0 && count <= 0) error = kNoDevice;
+  Gpus gpus;
+  for (int index = 0; error == 0 && index < count; ++index) {
+    error = describe_gpu(index, gpus.visible.emplace_back());
+  }
+  return error == 0 ? gpus : Gpus{.problem = explain_error(error), .cuda_error = error};
+}
+
+bool cuda_is_initialised() {
+  int count = 0;
+  return call_driver("cuDeviceGetCount", &count) == 0;
+}
+
+// The variable is read each time, as applications set it between an import and their first use.
+std::optional<Gpus> ask_without_init() {
+  const std::optional<std::string> visible = os::find_environment(kVisibleDevices);
+  if (visible == "") return Gpus{.problem = explain_no_device(), .cuda_error = kNoDevice};
+  std::vector<Gpu> gpus = identical_gpus_from_nvml();
+  if (gpus.empty()) return std::nullopt;
+  if (visible) {
+    std::set<int> listed;
+    for (const std::string& entry : split(*visible, ",")) {
+      const int index = parse_number(entry).value_or(-1);
+      if (index < 0 || index >= std::ssize(gpus) || !listed.insert(index).second)
+        return std::nullopt;
+    }
+    gpus.resize(listed.size());
+  }
+  return Gpus{.visible = gpus};
+}
+
+}  // namespace
+
+Gpus visible_gpus(Ask ask) {
+  if (!driver().version) return {.problem = driver().problem};
+  static std::atomic<bool> asked_cuda{false};
+  if (ask == Ask::kWithoutInitIfCertain && !asked_cuda && !cuda_is_initialised()) {
+    if (std::optional<Gpus> gpus = ask_without_init()) return *gpus;
+  }
+  static const Gpus* const from_cuda = new Gpus(ask_cuda());
+  asked_cuda = true;
+  return *from_cuda;
+}
+
+Target target_of(archload_device device, Ask ask) {
+  if (device.type == ARCHLOAD_DEVICE_CPU) return {};
+  const Gpus gpus = visible_gpus(ask);
+  if (device.type == ARCHLOAD_DEVICE_ANY) {
+    if (gpus.visible.empty()) return {.note = "No GPU can be used: " + gpus.problem};
+    device = {ARCHLOAD_DEVICE_CUDA, 0};
+  }
+  if (gpus.visible.empty()) {
+    fail(ARCHLOAD_NO_SUCH_DEVICE, "{} cannot be used: {}", device_text(device), gpus.problem);
+  }
+  if (device.index < 0 || device.index >= std::ssize(gpus.visible)) {
+    fail(ARCHLOAD_NO_SUCH_DEVICE,
+         "{} does not exist: CUDA sees {} GPU{}, numbered from 0. Check the number and {}.",
+         device_text(device), gpus.visible.size(), gpus.visible.size() == 1 ? "" : "s",
+         kVisibleDevices);
+  }
+  const Gpu& gpu = gpus.visible[static_cast<size_t>(device.index)];
+  Target target{.gpu = gpu.capability, .driver = driver().version, .name = gpu.name};
+  if (!driver().stubs.empty()) {
+    target.note = "Skipped the toolkit's stub driver " + printable(driver().stubs[0]) + ".";
+  }
+  return target;
+}
+
+std::string device_text(archload_device device) {
+  return device.type == ARCHLOAD_DEVICE_CPU ? "cpu" : fmt::format("cuda:{}", device.index);
+}
+
+}  // namespace archload::host

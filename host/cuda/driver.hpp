@@ -1,0 +1,34 @@
+// Finding and loading the driver's library. None of this initialises CUDA.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/version.hpp"
+#include "cuda/layouts.hpp"
+#include "os/shared_library.hpp"
+
+namespace archload::host {
+
+struct Driver {
+  std::optional<Found> library;
+  std::optional<Version> version;  // the newest CUDA that it runs; none if it is unusable
+  std::string problem;             // why it is unusable, and the remedy
+  Strings stubs;                   // skipped on the way
+  Strings unloadable;              // skipped too, each with the reason
+  std::optional<os::SharedLibrary> handle;
+
+  // A toolkit's forward-compatibility driver, rather than the kernel module's own.
+  bool is_compat() const;
+};
+
+// Searched for once, then loaded for the life of the process.
+const Driver& driver();
+
+// For a plugin that uses the driver's symbols without linking it. False if there is no driver.
+bool make_driver_global();
+
+// NVIDIA's link-time stubs need no other library. Real ones need at least libc.
+bool is_stub_library(const std::string& path);
+
+}  // namespace archload::host

@@ -1,0 +1,43 @@
+// A call frame together with the place where the plugin leaves its error.
+#pragma once
+
+#include <archload/plugin.h>
+
+#include <cstdio>
+#include <string>
+
+#include "base/text.hpp"
+
+namespace archload::host {
+
+class Frame {
+ public:
+  Frame(archload_device device, const archload_value* args, size_t arg_count, void* state,
+        void* stream)
+      : raw{sizeof raw, static_cast<uint32_t>(arg_count),
+            args,       device,
+            stream,     state,
+            nullptr,    0,
+            set_error,  this} {
+    error_[0] = '\0';
+  }
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+
+  std::string error(archload_status status) const {
+    if (error_[0] != '\0') return printable_lines(error_);
+    return "failed with status " + std::to_string(status) + " and no message";
+  }
+
+  archload_frame raw;
+
+ private:
+  static void set_error(const archload_frame* frame, const char* message) {
+    auto* self = static_cast<Frame*>(frame->error_context);
+    std::snprintf(self->error_, sizeof self->error_, "%s", message != nullptr ? message : "");
+  }
+
+  char error_[1024];
+};
+
+}  // namespace archload::host

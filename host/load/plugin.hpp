@@ -1,0 +1,67 @@
+// An opened plugin: a variant for each device, chosen on first use and then remembered.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "cuda/devices.hpp"
+#include "load/op.hpp"
+#include "load/variant.hpp"
+#include "select/judge.hpp"
+
+namespace archload::host {
+
+struct Loaded {
+  std::shared_ptr<const Report> report;  // up to the winner
+  const Variant* variant = nullptr;      // null if nothing loaded
+  void* state = nullptr;
+};
+
+class Plugin {
+ public:
+  explicit Plugin(Request request) : request_(std::move(request)) {}
+
+  const Request& request() const { return request_; }
+
+  // ARCHLOAD_DEVICE_ANY is GPU 0 if there is one, else the CPU. Throws SelectionError.
+  const Loaded& load(archload_device device);
+
+  // Loads what such a GPU would get. There is no device to initialise, and nothing is remembered.
+  Loaded load_simulated(const Target& target);
+
+  // What happened or, before a load, what would. It ends at the winner.
+  Report outcome(archload_device device, Ask ask);
+  // The same, with the candidates that come after.
+  Report report(archload_device device, Ask ask);
+
+  Report explain(const Target& target) const;
+
+  // The ops of every compiled variant, from their manifests. Loads only if there is none.
+  std::vector<Schema> declared_ops();
+
+  const Op& op(const std::string& name);
+
+ private:
+  std::unique_ptr<Loaded> select_and_load(std::optional<archload_device> device,
+                                          const Target& target);
+  Demands demands_for(const Target& target) const;
+  Report no_such_device(const HostError& error) const;
+  void warn_of_fallback(const Report& report);
+
+  const Request request_;
+  std::array<std::atomic<const Loaded*>, kDeviceSlots> slots_{};
+
+  std::mutex load_mutex_;  // held through a build, so only loading waits for it
+  std::vector<std::unique_ptr<Loaded>> owned_;
+  Strings warnings_given_;
+
+  std::mutex ops_mutex_;
+  std::map<std::string, Op> ops_;
+};
+
+}  // namespace archload::host

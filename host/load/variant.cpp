@@ -1,0 +1,119 @@
+#include "load/variant.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "cuda/driver.hpp"
+#include "load/frame.hpp"
+#include "load/native_library.hpp"
+
+namespace archload::host {
+namespace {
+
+constexpr std::string_view kOpRecord = "op=";
+
+// The sizes of ABI 1, below which no plugin's structs can be.
+constexpr size_t kLeastTableSize = offsetof(archload_plugin_table, init) + sizeof(void*);
+constexpr size_t kLeastOpSize = offsetof(archload_op_def, examples) + sizeof(void*);
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, Variant*> by_path;
+  // Two paths can lead to one library, whose init must still run once for each device.
+  std::map<const archload_plugin_table*, Variant*> by_table;
+};
+
+// Never destroyed, as other threads can still be calling ops at exit.
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+Variant* find_loaded(const std::string& path) {
+  const std::lock_guard lock(registry().mutex);
+  const auto found = registry().by_path.find(path);
+  return found == registry().by_path.end() ? nullptr : found->second;
+}
+
+const archload_plugin_table& enter(const os::SharedLibrary& library) {
+  auto* entry = library.function<decltype(archload_plugin_entry)>("archload_plugin_entry");
+  if (entry == nullptr) fail(ARCHLOAD_UNUSABLE, "does not export archload_plugin_entry");
+  const archload_plugin_table* table = entry(ARCHLOAD_ABI_VERSION);
+  if (table == nullptr) {
+    fail(ARCHLOAD_UNUSABLE, "refused this host, whose plugin ABI is {}", ARCHLOAD_ABI_VERSION);
+  }
+  if (table->size < kLeastTableSize || table->abi_version < 1 ||
+      table->abi_version > ARCHLOAD_ABI_VERSION || table->ops == nullptr) {
+    fail(ARCHLOAD_UNUSABLE, "returned a table whose size, ABI version or op list makes no sense");
+  }
+  return *table;
+}
+
+}  // namespace
+
+Variant::Variant(const archload_plugin_table& table, LibraryFacts facts, const std::string& path)
+    : table_(table), facts_(std::move(facts)), identity_(os::identify(path)) {
+  for (const archload_op_def* const* next = table.ops; *next != nullptr; ++next) {
+    const archload_op_def& op = **next;
+    const std::string_view record =
+        op.size >= kLeastOpSize && op.record != nullptr ? op.record : "";
+    if (!record.starts_with(kOpRecord) || op.call == nullptr) {
+      fail(ARCHLOAD_UNUSABLE, "lists an op without a size, a schema or a function");
+    }
+    const std::string_view schema = record.substr(kOpRecord.size());
+    definitions_.emplace(schema.substr(0, schema.find('(')), &op);
+  }
+  if (facts_.manifest) ops_ = facts_.manifest->ops;
+  for (const Schema& op : ops_) {
+    if (!definitions_.contains(op.name) || definition(op).record + kOpRecord.size() != op.text) {
+      fail(ARCHLOAD_UNUSABLE, "declares {} in its manifest, but its table differs", op.name);
+    }
+  }
+}
+
+Variant* Variant::load(const std::string& path, const LibraryFacts& facts,
+                       const Strings& site_packages, Judgement& failure) {
+  if (Variant* loaded = find_loaded(path)) {
+    if (loaded->identity_ != os::identify(path)) {
+      log_warning("{} has changed since this process loaded it. Restart to run the new code.",
+                  printable(path));
+    }
+    return loaded;
+  }
+  // The plugin's CUDA runtime asks for the driver by soname, and must get the real one.
+  if (facts.manifest && facts.manifest->cuda) driver();
+
+  const LoadResult result = load_library(path, facts.linkage, site_packages);
+  if (!result.library) {
+    failure = result.failure;
+    return nullptr;
+  }
+  try {
+    const archload_plugin_table& table = enter(*result.library);
+    const std::lock_guard lock(registry().mutex);
+    Variant*& variant = registry().by_table[&table];
+    if (variant == nullptr) variant = new Variant(table, facts, path);
+    return registry().by_path[path] = variant;
+  } catch (const std::exception& error) {
+    failure = {Verdict::kLoadFailed, error.what(), "Report this to the plugin's author."};
+    return nullptr;
+  }
+}
+
+LibraryFacts Variant::facts_of(const std::string& path) {
+  const Variant* loaded = find_loaded(path);
+  return loaded != nullptr ? loaded->facts_ : read_library(path);
+}
+
+void* Variant::state_for(archload_device device) {
+  if (table_.init == nullptr) return nullptr;
+  const std::lock_guard lock(states_mutex_);
+  const std::pair key(device.type, device.index);
+  if (const auto found = states_.find(key); found != states_.end()) return found->second;
+  Frame frame(device, nullptr, 0, nullptr, nullptr);
+  void* state = nullptr;
+  const archload_status status = table_.init(&frame.raw, &state);
+  if (status != ARCHLOAD_OK) throw HostError(status, frame.error(status));
+  return states_[key] = state;
+}
+
+}  // namespace archload::host

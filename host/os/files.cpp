@@ -1,0 +1,161 @@
+#include "os/files.hpp"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <boost/filesystem/directory.hpp>
+#include <boost/filesystem/operations.hpp>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+#include "os/process.hpp"
+
+namespace archload::host::os {
+namespace {
+
+namespace fs = boost::filesystem;
+
+[[noreturn]] void throw_unreadable(const std::string& path, int error) {
+  struct stat link{};
+  const bool is_link = lstat(path.c_str(), &link) == 0 && S_ISLNK(link.st_mode);
+  if (error == ENOENT) throw UnreadableFile(is_link ? "is a dangling link" : "does not exist");
+  if (error == ELOOP) throw UnreadableFile("is a link that loops");
+  throw UnreadableFile("cannot be read: " + std::generic_category().message(error));
+}
+
+void require_regular(const struct stat& status) {
+  if (S_ISDIR(status.st_mode)) throw UnreadableFile("is a folder, not a regular file");
+  if (S_ISFIFO(status.st_mode)) throw UnreadableFile("is a FIFO, not a regular file");
+  if (!S_ISREG(status.st_mode)) throw UnreadableFile("is not a regular file");
+}
+
+mode_t type_of(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+}  // namespace
+
+std::string join_path(std::string_view folder, std::string_view name) {
+  std::string path(folder);
+  if (!path.ends_with('/') && !name.empty()) path += '/';
+  return path += name;
+}
+
+std::string parent_path(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, std::max<size_t>(slash, 1)));
+}
+
+std::string file_name(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
+std::string absolute_path(const std::string& path) {
+  boost::system::error_code error;
+  const std::string base = path.starts_with('/') ? "" : fs::current_path(error).string();
+  std::string absolute;
+  for (const std::string& part : split(base + "/" + path, "/")) {
+    if (!part.empty() && part != ".") absolute += "/" + part;
+  }
+  return absolute.empty() ? "/" : absolute;
+}
+
+std::string real_path(const std::string& path) {
+  // Boost.Filesystem 1.74's canonical() never returns from a link loop.
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
+  return real ? real.get() : path;
+}
+
+bool is_folder(const std::string& path) { return type_of(path) == S_IFDIR; }
+bool is_file(const std::string& path) { return type_of(path) == S_IFREG; }
+
+std::optional<FileIdentity> identify(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileIdentity{status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                      status.st_mtim.tv_nsec};
+}
+
+Strings list_folder(const std::string& folder, std::string* problem) {
+  Strings names;
+  boost::system::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(file_name(entry->path().native()));
+  }
+  if (error && problem != nullptr) *problem = error.message();
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+bool matches_glob(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+Strings expand_glob(const std::string& base, std::string_view pattern) {
+  Strings paths{base};
+  for (const std::string& part : split_list(pattern, "/")) {
+    Strings deeper;
+    for (const std::string& path : paths) {
+      if (part.find_first_of("*?[") == std::string::npos) {
+        deeper.push_back(join_path(path, part));
+        continue;
+      }
+      for (const std::string& name : list_folder(path)) {
+        if (matches_glob(part, name)) deeper.push_back(join_path(path, name));
+      }
+    }
+    paths = std::move(deeper);
+  }
+  std::erase_if(paths, [](const std::string& path) { return type_of(path) == 0; });
+  return paths;
+}
+
+Strings find_programs(const std::string& name) {
+  Strings found;
+  for (const std::string& folder : split(environment("PATH"), ":")) {
+    const std::string path = join_path(folder, name);
+    if (folder.starts_with('/') && is_file(path) && access(path.c_str(), X_OK) == 0) {
+      append_unique(found, path);
+    }
+  }
+  return found;
+}
+
+InputFile::InputFile(const std::string& path) {
+  // Checked before opening, since opening a device can have effects.
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) throw_unreadable(path, errno);
+  require_regular(status);
+  descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (descriptor_ < 0) throw_unreadable(path, errno);
+  size_ = static_cast<uint64_t>(status.st_size);
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::read(uint64_t offset, void* to, size_t count) const {
+  for (size_t done = 0; done < count;) {
+    const ssize_t got = pread(descriptor_, static_cast<char*>(to) + done, count - done,
+                              static_cast<off_t>(offset + done));
+    if (got == 0) throw UnreadableFile("became shorter while it was being read");
+    if (got < 0 && errno != EINTR) throw_unreadable("", errno);
+    if (got > 0) done += static_cast<size_t>(got);
+  }
+}
+
+std::string read_file(const std::string& path, uint64_t limit) {
+  const InputFile file(path);
+  if (file.size() > limit) throw UnreadableFile("is larger than " + human_bytes(limit));
+  std::string content(file.size(), '\0');
+  file.read(0, content.data(), content.size());
+  return content;
+}
+
+}  // namespace archload::host::os

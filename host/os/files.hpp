@@ -1,0 +1,73 @@
+// Paths, folders and reading. Nothing here blocks on a FIFO or follows a link loop for ever.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "base/text.hpp"
+
+namespace archload::host::os {
+
+std::string join_path(std::string_view folder, std::string_view name);
+std::string parent_path(std::string_view path);
+std::string file_name(std::string_view path);
+// Without `.` parts or a trailing slash. Links and `..` stay as they are.
+std::string absolute_path(const std::string& path);
+// With links resolved, or unchanged if that fails.
+std::string real_path(const std::string& path);
+
+// These follow links.
+bool is_folder(const std::string& path);
+bool is_file(const std::string& path);
+
+// Equal for two paths to one unchanged file or folder.
+struct FileIdentity {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  int64_t size = 0;
+  int64_t modified_seconds = 0;
+  int64_t modified_nanoseconds = 0;
+
+  auto operator<=>(const FileIdentity&) const = default;
+};
+std::optional<FileIdentity> identify(const std::string& path);
+
+// The sorted names in a folder. `problem` gets the reason if it cannot be listed.
+Strings list_folder(const std::string& folder, std::string* problem = nullptr);
+
+bool matches_glob(const std::string& pattern, const std::string& name);
+// The existing paths that match `pattern` under `base`, which is taken literally.
+Strings expand_glob(const std::string& base, std::string_view pattern);
+
+// Where a program is on PATH, in order. Relative entries are dropped.
+Strings find_programs(const std::string& name);
+
+// The message follows the file's name: "is a folder, not a regular file".
+class UnreadableFile : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Reads with pread: a mapped file that shrinks would kill the process.
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path);
+  ~InputFile();
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  uint64_t size() const { return size_; }
+  void read(uint64_t offset, void* to, size_t count) const;
+
+ private:
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+};
+
+// Throws UnreadableFile, also for a file above `limit` bytes.
+std::string read_file(const std::string& path, uint64_t limit);
+
+}  // namespace archload::host::os

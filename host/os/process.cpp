@@ -1,0 +1,58 @@
+#include "os/process.hpp"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <link.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "os/files.hpp"
+
+// The linker defines this as the ELF header of the module being linked.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
+
+namespace archload::host::os {
+namespace {
+
+std::string find_own_module() {
+  Dl_info info{};
+  void* map = nullptr;
+  if (dladdr1(&__ehdr_start, &info, &map, RTLD_DL_LINKMAP) == 0) return "";
+  const char* name = static_cast<const link_map*>(map)->l_name;
+  return *name == '\0' ? "" : absolute_path(name);
+}
+
+// Found as the module loads: its name can be relative, and the application may change directory.
+const std::string* const kOwnModule = new std::string(find_own_module());
+
+}  // namespace
+
+std::optional<std::string> find_environment(const char* name) {
+  const char* value = secure_getenv(name);
+  if (value == nullptr) return std::nullopt;
+  return value;
+}
+
+std::string environment(const char* name) { return find_environment(name).value_or(""); }
+
+bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
+
+std::string executable_path() { return real_path("/proc/self/exe"); }
+
+std::string own_module_path() {
+  return kOwnModule->empty() ? executable_path() : real_path(*kOwnModule);
+}
+
+uint16_t native_machine() { return __ehdr_start.e_machine; }
+
+std::string system_description() {
+  utsname system{};
+  uname(&system);
+  return std::string(system.sysname) + " " + system.release + " " + system.machine + ", glibc " +
+         gnu_get_libc_version();
+}
+
+}  // namespace archload::host::os

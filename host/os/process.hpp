@@ -1,0 +1,28 @@
+// This process and the system it runs on.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <optional>
+#include <string>
+
+namespace archload::host::os {
+
+// A privileged (set-user-ID) process sees no variables, as they choose the code that it loads.
+std::optional<std::string> find_environment(const char* name);
+// Empty when unset.
+std::string environment(const char* name);
+
+bool is_terminal(std::FILE* stream);
+
+std::string executable_path();
+// The file that holds this code: libarchload, or a program that it is built into.
+std::string own_module_path();
+
+// ELF's number for the processor that this code runs on.
+uint16_t native_machine();
+
+// "Linux 6.8.0 x86_64, glibc 2.39"
+std::string system_description();
+
+}  // namespace archload::host::os

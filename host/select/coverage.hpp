@@ -1,0 +1,37 @@
+// Which image runs on which GPU and driver.
+#pragma once
+
+#include <optional>
+
+#include "base/target.hpp"
+#include "binary/images.hpp"
+
+namespace archload::host {
+
+enum class Coverage {
+  kSass,     // every container has SASS that runs
+  kPtx,      // every container is served, some only by PTX
+  kPartial,  // some containers are served and some are not
+  kNone,
+  kUnknown,
+};
+
+constexpr const char* coverage_name(Coverage coverage) {
+  constexpr const char* kNames[] = {"sass", "ptx", "partial", "none", "unknown"};
+  return kNames[static_cast<int>(coverage)];
+}
+
+// Without `driver`, it is taken to be new enough.
+Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver = {});
+
+// The oldest driver, by its CUDA version, that can read the image.
+Version least_driver(const Image& image);
+
+// Of the images that suit the GPU, the one that the oldest driver can read.
+std::optional<Image> least_demanding_image(const DeviceCode& code, Version gpu);
+
+// The GPUs that listings show a column for.
+inline constexpr Version kListedGpus[] = {{7, 0}, {7, 5},  {8, 0},  {8, 6},  {8, 7},  {8, 9},
+                                          {9, 0}, {10, 0}, {10, 3}, {11, 0}, {12, 0}, {12, 1}};
+
+}  // namespace archload::host

@@ -1,0 +1,161 @@
+#include "select/judge.hpp"
+
+#include <archload/plugin.h>
+
+#include "cuda/catalog.hpp"
+#include "select/coverage.hpp"
+
+namespace archload::host {
+namespace {
+
+using Rejection = std::optional<Judgement>;
+
+Rejection check_file(const LibraryFacts& facts, const Demands& demands) {
+  if (facts.defect) return facts.defect;
+  if (facts.machine != demands.machine) {
+    return Judgement{
+        Verdict::kWrongCpu,
+        fmt::format("is built for {}, and this machine is {}", facts.machine, demands.machine),
+        fmt::format("Install the {} build.", demands.machine)};
+  }
+  if (!facts.linkage.is_shared_library) {
+    return Judgement{Verdict::kNotALibrary, "is a program or an object file, not a shared library",
+                     "Link it with -shared."};
+  }
+  return std::nullopt;
+}
+
+Rejection check_manifest(const LibraryFacts& facts, const Request& request) {
+  if (!facts.manifest_problem.empty()) {
+    return Judgement{Verdict::kNotAPlugin,
+                     "has a manifest that cannot be read: " + facts.manifest_problem,
+                     "Mend the plugin's declarations and rebuild it, or upgrade archload."};
+  }
+  if (!facts.manifest) {
+    if (request.foreign) return std::nullopt;
+    return Judgement{Verdict::kNotAPlugin, "has no archload manifest",
+                     "Install the plugin itself, or build this one with archload_add_plugin."};
+  }
+  const Manifest& manifest = *facts.manifest;
+  if (manifest.name != request.name) {
+    return Judgement{Verdict::kNotAPlugin,
+                     "is the plugin " + in_quotes(manifest.name.substr(0, 200)),
+                     "Give the file the name in its ARCHLOAD_PLUGIN, and open it by that name."};
+  }
+  if (!manifest.abi_is_served()) {
+    return Judgement{Verdict::kAbiMismatch,
+                     fmt::format("has plugin ABI {}, and this host serves up to {}", manifest.abi,
+                                 ARCHLOAD_ABI_VERSION),
+                     "Upgrade archload, or rebuild the plugin against this one."};
+  }
+  return std::nullopt;
+}
+
+Rejection check_cpu_code(const LibraryFacts& facts) {
+  if (!facts.manifest || facts.manifest->has_cpu_code) return std::nullopt;
+  return Judgement{Verdict::kNoImage, "has no CPU code, only " + describe_images(facts.code),
+                   "Use a GPU, or install a variant with CPU code, such as generic."};
+}
+
+Rejection check_gpu_code(const LibraryFacts& facts, Version gpu, std::optional<Version> driver) {
+  if (facts.manifest && !facts.manifest->cuda && facts.code.containers.empty()) {
+    return Judgement{Verdict::kNoImage, "was built without CUDA, and has CPU code only",
+                     "Rebuild it where nvcc is installed."};
+  }
+  if (coverage_of(facts.code, gpu) == Coverage::kNone) {
+    return Judgement{
+        Verdict::kNoImage,
+        fmt::format("has no code for {}, only {}", Arch{gpu}.folder(), describe_images(facts.code)),
+        fmt::format("Install or build a variant for {}.", Arch{gpu}.folder())};
+  }
+  if (!driver) return std::nullopt;
+  const auto too_old = [&](const std::string& need) {
+    return Judgement{Verdict::kDriverTooOld,
+                     fmt::format("{}, and the driver is for CUDA {}", need, driver->text()),
+                     fmt::format("Upgrade the NVIDIA driver, or use a build made with CUDA {} or "
+                                 "older.",
+                                 driver->text())};
+  };
+  const std::optional<Version> cuda = built_with_cuda(facts);
+  if (cuda && cuda->major > driver->major) return too_old("was built with CUDA " + cuda->text());
+  const std::optional<Image> image = least_demanding_image(facts.code, gpu);
+  if (!image || coverage_of(facts.code, gpu, driver) != Coverage::kNone) return std::nullopt;
+  const std::string only = image->kind == ImageKind::kPtx ? "PTX of ISA " + image->isa.text()
+                                                          : "code built with --compress-mode";
+  return too_old(fmt::format("serves {} only with {}, which needs a driver for CUDA {}",
+                             Arch{gpu}.folder(), only, least_driver(*image).text()));
+}
+
+Rejection check_ops(const Manifest& manifest, const Demands& demands) {
+  Strings missing = demands.request.required_ops;
+  std::erase_if(missing, [&](const auto& op) { return find_op(manifest.ops, op) != nullptr; });
+  if (!missing.empty()) {
+    return Judgement{Verdict::kMissingOp, "lacks the required op " + join(missing, ", "),
+                     "Install a version that has it, or check the op's name."};
+  }
+  for (const Schema& in_use : demands.schemas_in_use) {
+    const Schema* own = find_op(manifest.ops, in_use.name);
+    if (own == nullptr || compatible(*own, in_use)) continue;
+    return Judgement{Verdict::kSchemaMismatch,
+                     fmt::format("has {}, where the variant in use has {}", own->text, in_use.text),
+                     "Install every variant from the same release."};
+  }
+  return std::nullopt;
+}
+
+std::string describe_fit(const LibraryFacts& facts, const Target& target, bool fast_math) {
+  std::string code = "CPU code";
+  if (target.gpu) {
+    constexpr const char* kWords[] = {"SASS for {}", "PTX that the driver compiles for {}",
+                                      "code for {} in only some of its parts", "no code for {}",
+                                      "device code that may or may not serve {}"};
+    const Coverage coverage = coverage_of(facts.code, *target.gpu, target.driver);
+    code = fmt::format(fmt::runtime(kWords[static_cast<int>(coverage)]), target.short_text());
+  }
+  if (!facts.manifest) return target.gpu ? "has " + code : "is not checked for CPU code";
+  return fmt::format("has {}; {} math, version {}", code, fast_math ? "fast" : "precise",
+                     facts.manifest->version.substr(0, 200));
+}
+
+}  // namespace
+
+bool folder_implies_fast_math(const std::string& variant) { return variant == "sm90"; }
+
+Judgement fast_math_refused() {
+  return {Verdict::kFastMath, "uses fast math, and precise math is required",
+          "Install a precise variant such as sm100, or allow fast math (ARCHLOAD_PRECISE)."};
+}
+
+std::optional<Version> built_with_cuda(const LibraryFacts& facts) {
+  if (facts.manifest) return facts.manifest->cuda;
+  for (const std::string& soname : facts.linkage.needed) {
+    if (short_name_of(soname) == "cudart" && cuda_major_of(soname) != 0) {
+      return Version{cuda_major_of(soname), 0};
+    }
+  }
+  return std::nullopt;
+}
+
+Judgement judge(const LibraryFacts& facts, const Candidate& candidate, const Demands& demands) {
+  const Target& target = demands.target;
+  if (Rejection no = check_file(facts, demands)) return *no;
+  if (Rejection no = check_manifest(facts, demands.request)) return *no;
+
+  const bool fast_math =
+      facts.manifest ? facts.manifest->fast_math : folder_implies_fast_math(candidate.variant);
+  if (fast_math && demands.request.precise) return fast_math_refused();
+  if (Rejection no =
+          target.gpu ? check_gpu_code(facts, *target.gpu, target.driver) : check_cpu_code(facts)) {
+    return *no;
+  }
+  if (fast_math && candidate.tier == Tier::kRescue) {
+    return {Verdict::kFastMath, "uses fast math, and only precise builds serve as a rescue",
+            fmt::format("Install a variant for {}, or force this one (ARCHLOAD_VARIANT={}).",
+                        target.short_text(), candidate.variant)};
+  }
+  if (Rejection no = facts.manifest ? check_ops(*facts.manifest, demands) : std::nullopt)
+    return *no;
+  return {Verdict::kOk, describe_fit(facts, target, fast_math)};
+}
+
+}  // namespace archload::host

@@ -1,0 +1,105 @@
+#include "select/report.hpp"
+
+namespace archload::host {
+namespace {
+
+// Lower is likelier to be why nothing loaded. A file that was meant for this target and is broken
+// says more than one that was meant for another, or a stranger of the same name.
+int unlikeliness(const Candidate& candidate) {
+  const Verdict verdict = candidate.judgement.verdict;
+  if (candidate.tier == Tier::kSystem && verdict == Verdict::kNotAPlugin) return 5;
+  if (candidate.tier == Tier::kRescue) return 4;
+  if (candidate.excluded()) return verdict == Verdict::kNotTried ? 3 : 2;
+  return verdict == Verdict::kNoImage ? 1 : 0;
+}
+
+const Candidate& likeliest_cause(const std::vector<Candidate>& candidates) {
+  return *std::min_element(
+      candidates.begin(), candidates.end(),
+      [](const Candidate& a, const Candidate& b) { return unlikeliness(a) < unlikeliness(b); });
+}
+
+std::string nothing_found(const Report& report) {
+  if (!report.forced_variant.empty()) {
+    return fmt::format(
+        "{0} was not found in {1}/, the variant that is forced. Install that variant, or stop "
+        "forcing it (ARCHLOAD_VARIANT).",
+        report.plugin, report.forced_variant);
+  }
+  return fmt::format(
+      "{0} was not found: no {0}.so or source for it is in any folder searched. Install it, or "
+      "name the folder that holds its variants as a root (ARCHLOAD_PATH).",
+      report.plugin);
+}
+
+}  // namespace
+
+bool Candidate::excluded() const {
+  constexpr Verdict kByOptions[] = {Verdict::kFastMath, Verdict::kMissingOp, Verdict::kDisabled,
+                                    Verdict::kNotTried};
+  return contains(kByOptions, judgement.verdict);
+}
+
+const Candidate* Report::chosen() const {
+  for (const Candidate& candidate : candidates) {
+    if (candidate.judgement.ok()) return &candidate;
+  }
+  return nullptr;
+}
+
+const Candidate* Report::first_failure() const {
+  for (const Candidate& candidate : candidates) {
+    if (candidate.failed()) return &candidate;
+  }
+  return nullptr;
+}
+
+archload_status Report::status() const {
+  if (obstacle_status != ARCHLOAD_OK) return obstacle_status;
+  if (chosen() != nullptr) return ARCHLOAD_OK;
+  return candidates.empty() ? ARCHLOAD_NOT_FOUND : ARCHLOAD_UNUSABLE;
+}
+
+std::string Report::headline() const {
+  if (!obstacle.empty()) return printable(plugin + ": " + obstacle);
+  if (const Candidate* winner = chosen()) {
+    return printable(fmt::format("{} for {}: {}", plugin, target.short_text(), winner->path));
+  }
+  if (candidates.empty()) return nothing_found(*this);
+  const Candidate& cause = likeliest_cause(candidates);
+  return printable(trim(fmt::format("{} cannot load for {}: {} {}. {}", plugin, target.short_text(),
+                                    cause.path, cause.judgement.detail, cause.judgement.remedy)));
+}
+
+std::string Report::text() const {
+  Strings lines{headline()};
+  if (obstacle_status != ARCHLOAD_NO_SUCH_DEVICE) lines.push_back("Target: " + target.text());
+  if (!target.note.empty()) lines.push_back("  " + target.note);
+
+  size_t width = 0;
+  for (const Candidate& candidate : candidates) {
+    width = std::max(width, std::string_view(verdict_name(candidate.judgement.verdict)).size());
+  }
+  if (!candidates.empty()) lines.emplace_back("Candidates, in order:");
+  for (const Candidate& candidate : candidates) {
+    const Judgement& judgement = candidate.judgement;
+    lines.push_back(fmt::format("{} {:<7}  {:<{}}  {}", judgement.ok() ? '*' : ' ',
+                                tier_name(candidate.tier), verdict_name(judgement.verdict), width,
+                                candidate.path));
+    if (!judgement.detail.empty()) {
+      lines.push_back(fmt::format("{:{}}{}", "", width + 13, judgement.detail));
+    }
+    if (judgement.output.empty()) continue;
+    for (const std::string& line : split(trim(judgement.output), "\n")) {
+      lines.push_back("    | " + line);
+    }
+  }
+  if (chosen() == nullptr && !searched.empty()) {
+    lines.emplace_back("Folders searched:");
+    for (const std::string& folder : searched) lines.push_back("  " + folder);
+  }
+  for (std::string& line : lines) line = printable(line);
+  return join(lines, "\n");
+}
+
+}  // namespace archload::host
