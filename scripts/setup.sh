@@ -1,0 +1,67 @@
+# Installs what ./dev needs, or lists it. Sourced from the root of the checkout.
+
+# group, Debian package, and a program or header that shows it is there.
+PACKAGES='
+build g++                     c++
+build cmake                   cmake
+build ninja-build             ninja
+build libboost-filesystem-dev cmake:boost_filesystem
+build libcli11-dev            CLI/App.hpp
+build libfmt-dev              fmt/core.h
+build nlohmann-json3-dev      nlohmann/json.hpp
+test  git                     git
+test  libgtest-dev            gtest/gtest.h
+test  libbenchmark-dev        benchmark/benchmark.h
+venv  python3-venv            python:ensurepip
+fuzz  clang                   clang++
+'
+
+is_present() {
+  case $1 in
+    python:*) python3 -c "import ${1#*:}" ;;
+    cmake:*)
+      # Boost's headers are often there without this library.
+      local prefix IFS=:
+      for prefix in ${CMAKE_PREFIX_PATH:-} ${CONDA_PREFIX:-} /usr/local /usr; do
+        compgen -G "$prefix/lib*/cmake/${1#*:}-*" || compgen -G "$prefix/lib/*/cmake/${1#*:}-*" ||
+          continue
+        return 0
+      done
+      return 1
+      ;;
+    *.h | *.hpp) "${CXX:-c++}" -E -x c++ - <<<$'#if !__has_include(<'"$1"$'>)\n#error\n#endif' ;;
+    *) command -v "$1" ;;
+  esac >/dev/null 2>&1
+}
+
+# need_packages GROUP...
+need_packages() {
+  local missing=() as_root=() group package sign
+  while read -r group package sign; do
+    if [[ -n $group && " $* " == *" $group "* ]] && ! is_present "$sign"; then
+      missing+=("$package")
+    fi
+  done <<<"$PACKAGES"
+  ((${#missing[@]} > 0)) || return 0
+
+  ((EUID == 0)) || as_root=(sudo)
+  if ! command -v apt-get >/dev/null || { ((EUID != 0)) && ! command -v sudo >/dev/null; }; then
+    echo "Install these, given by their Debian names, and run this again: ${missing[*]}" >&2
+    exit 1
+  fi
+  echo "Installing missing packages with apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Installs scripts/requirements-GROUP.txt into .venv, again whenever that file changes.
+need_python_packages() {
+  local requirements=scripts/requirements-$1.txt
+  cmp -s "$requirements" ".venv/installed-$1" && return 0
+  need_packages venv
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  echo "Installing $requirements into .venv"
+  .venv/bin/pip install --quiet --disable-pip-version-check -r "$requirements"
+  cp "$requirements" ".venv/installed-$1"
+}

@@ -1,0 +1,38 @@
+find_package(nlohmann_json REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+function(add_stand_in target name source)
+  add_library(${target} SHARED ${source})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/stand_in")
+endfunction()
+add_stand_in(stand_in_driver cuda support/stand_in_driver.c)
+add_stand_in(stand_in_nvml nvidia-ml support/stand_in_nvml.c)
+
+add_library(test_support STATIC support/files.cpp support/libraries.cpp support/process.cpp)
+target_compile_features(test_support PUBLIC cxx_std_20)
+# Optimised, the tests take several times longer to compile than they could ever save.
+target_compile_options(test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(test_support PUBLIC
+  ARCHLOAD_TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  ARCHLOAD_TEST_BUILD_DIR="${PROJECT_BINARY_DIR}"
+  ARCHLOAD_TEST_C_COMPILER="${CMAKE_C_COMPILER}"
+  ARCHLOAD_TEST_CXX_COMPILER="${CMAKE_CXX_COMPILER}"
+  ARCHLOAD_TEST_CMAKE="${CMAKE_COMMAND}"
+  # Empty without nvcc.
+  ARCHLOAD_TEST_NVCC="$<$<BOOL:${CMAKE_CUDA_COMPILER_LOADED}>:${CMAKE_CUDA_COMPILER}>")
+target_link_libraries(test_support PUBLIC GTest::gtest nlohmann_json::nlohmann_json)
+add_dependencies(test_support stand_in_driver stand_in_nvml archload_cli)
+
+# archload_add_test(NAME SOURCES file... [LIBRARIES target...] [DEPENDS target...])
+function(archload_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;DEPENDS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support GTest::gtest_main ${arg_LIBRARIES})
+  add_dependencies(${name} test_support ${arg_DEPENDS})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${name} TIMEOUT 600)
+endfunction()
+
+add_subdirectory(host)
