@@ -80,15 +80,10 @@ std::unique_ptr<Loaded> Plugin::select_and_load(std::optional<archload_device> d
 
 // Eight identical GPUs give one warning.
 void Plugin::warn_of_fallback(const Report& report) {
-  const Candidate* chosen = report.chosen();
-  const Candidate* failure = report.first_failure();
-  if (chosen == nullptr || failure == nullptr) return;
-  const std::string warning = printable(fmt::format(
-      "{} for {} falls back to {}, because {} {}. {}", report.plugin, report.target.short_text(),
-      chosen->path, failure->path, failure->judgement.detail, failure->judgement.remedy));
-  if (contains(warnings_given_, warning)) return;
+  const std::string warning = report.fallback_warning();
+  if (warning.empty() || contains(warnings_given_, warning)) return;
   warnings_given_.push_back(warning);
-  log_warning("{}", trim(warning));
+  log_warning("{}", warning);
 }
 
 Demands Plugin::demands_for(const Target& target) const {

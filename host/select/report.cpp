@@ -71,6 +71,15 @@ std::string Report::headline() const {
                                     cause.path, cause.judgement.detail, cause.judgement.remedy)));
 }
 
+std::string Report::fallback_warning() const {
+  const Candidate* winner = chosen();
+  const Candidate* failure = first_failure();
+  if (winner == nullptr || failure == nullptr) return "";
+  return printable(trim(fmt::format("{} for {} falls back to {}, because {} {}. {}", plugin,
+                                    target.short_text(), winner->path, failure->path,
+                                    failure->judgement.detail, failure->judgement.remedy)));
+}
+
 std::string Report::text() const {
   Strings lines{headline()};
   if (obstacle_status != ARCHLOAD_NO_SUCH_DEVICE) lines.push_back("Target: " + target.text());

@@ -50,6 +50,8 @@ struct Report {
   std::string headline() const;
   // The headline, the candidates and the folders searched.
   std::string text() const;
+  // One line if a candidate failed before the chosen one; else empty.
+  std::string fallback_warning() const;
 };
 
 class SelectionError : public HostError {

@@ -42,7 +42,12 @@ struct Request {
 
   // Judge libraries that have no manifest by their images and dependencies alone.
   bool foreign = false;
-  Strings provided{};  // globs of the libraries that the process will supply
+  Strings provided{};       // globs of the libraries that the process will supply
+  bool system_tier = true;  // off to judge a package apart from this machine
+
+  // For a Python module: its files are NAME and one of these, and a normal import would find this.
+  Strings python_suffixes{};
+  std::string normal_import{};
 };
 
 // Touches no file. Throws ARCHLOAD_INVALID_ARGUMENT, naming the option or variable.

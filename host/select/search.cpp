@@ -36,6 +36,7 @@ class Search {
       visit_({.path = request_.sources.files[0], .tier = Tier::kSource});
     } else if (search_roots() && (!forced_.empty() || (search_system() && search_rescue()))) {
       search_sources();
+      offer_normal_import();
     }
     return searched_;
   }
@@ -63,6 +64,7 @@ class Search {
   }
 
   bool search_system() {
+    if (!request_.system_tier) return true;
     const Strings folders = os::system_library_folders();
     return std::all_of(folders.begin(), folders.end(), [this](const std::string& folder) {
       return search_folder({folder, "", Tier::kSystem});
@@ -86,6 +88,29 @@ class Search {
         if (!offer({path, folder.variant, Tier::kSource})) return;
       }
     }
+  }
+
+  void offer_normal_import() {
+    if (request_.normal_import.empty() || !forced_.empty()) return;
+    // A file that was refused in its variant folder must not come back by way of sys.path.
+    const std::optional<os::FileIdentity> identity = os::identify(request_.normal_import);
+    if (std::none_of(offered_.begin(), offered_.end(),
+                     [&](const auto& offered) { return offered.first == identity; })) {
+      visit_({.path = request_.normal_import, .tier = Tier::kSystem});
+    }
+  }
+
+  Strings files_in(const Folder& folder, const Strings& entries) const {
+    if (request_.python_suffixes.empty())
+      return compiled_files(request_.name, folder.path, entries);
+    Strings paths;
+    for (const std::string& suffix : request_.python_suffixes) {
+      // Python source in a library folder is a stranger, and nothing in it could tell us so.
+      if (folder.tier == Tier::kSystem && !suffix.ends_with(".so")) continue;
+      const std::string entry = request_.name + suffix;
+      if (contains(entries, entry)) paths.push_back(os::join_path(folder.path, entry));
+    }
+    return paths;
   }
 
   // Newest first among those that are not above the GPU, as their PTX is the likeliest to run.
@@ -127,7 +152,7 @@ class Search {
     searched_.push_back(folder.path);
     if (folder.tier == Tier::kArch || folder.tier == Tier::kGeneric)
       source_folders_.push_back(folder);
-    const Strings paths = compiled_files(request_.name, folder.path, listing.entries);
+    const Strings paths = files_in(folder, listing.entries);
     return std::all_of(paths.begin(), paths.end(), [&](const std::string& path) {
       return offer({path, folder.variant, folder.tier});
     });
