@@ -1,0 +1,28 @@
+find_package(Python 3.10 REQUIRED
+  COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# PYTHONPATH=build/python imports the package from the build tree.
+set(package "${PROJECT_BINARY_DIR}/python/archload")
+
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(archload_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+  NB_DOMAIN archload ${native_sources})
+target_compile_features(archload_python PRIVATE cxx_std_20)
+target_link_libraries(archload_python PRIVATE archload::archload)
+set_target_properties(archload_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "$<1:${package}>" INSTALL_RPATH "$ORIGIN/lib")
+
+if(NOT SKBUILD)
+  file(MAKE_DIRECTORY "${package}")
+  file(GLOB modules CONFIGURE_DEPENDS archload/*.py archload/*.pyi archload/py.typed)
+  foreach(path IN LISTS modules ITEMS
+      "${PROJECT_BINARY_DIR}/bin" "${PROJECT_BINARY_DIR}/lib" "${PROJECT_SOURCE_DIR}/include")
+    cmake_path(GET path FILENAME name)
+    file(CREATE_LINK "${path}" "${package}/${name}" SYMBOLIC)
+  endforeach()
+  set(only_on_request EXCLUDE_FROM_ALL)
+endif()
+install(TARGETS archload_python LIBRARY DESTINATION . COMPONENT python ${only_on_request})

@@ -1,0 +1,56 @@
+"""Where the package keeps its files, and the folders that it hands to the host."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._types import AnyPath, Paths
+
+# The compiled module sits at the top of the installed tree, even in an editable install.
+_PREFIX = os.path.dirname(os.path.abspath(_core.__file__))
+
+
+def include_dir() -> str:
+    """The folder to give a compiler with -I."""
+    return os.path.join(_PREFIX, "include")
+
+
+def library_dir() -> str:
+    """The folder of libarchload.so.1."""
+    return os.path.join(_PREFIX, "lib")
+
+
+def cmake_dir() -> str:
+    """The folder to give CMake as archload_DIR."""
+    return os.path.join(library_dir(), "cmake", "archload")
+
+
+def command_path() -> str:
+    """The `archload` program itself."""
+    return os.path.join(_PREFIX, "bin", "archload")
+
+
+def as_list(one_or_many: Paths) -> list[AnyPath]:
+    if isinstance(one_or_many, str | bytes | os.PathLike):
+        return [os.fspath(one_or_many)]
+    return [os.fspath(item) for item in one_or_many]
+
+
+def with_own_site_packages(named: Paths = ()) -> list[AnyPath]:
+    """The caller's folders, then those where pip puts NVIDIA's libraries for this interpreter.
+
+    The rest of sys.path is left out, because it can hold the working directory.
+    """
+    own = [
+        folder
+        for folder in sys.path
+        if isinstance(folder, str)
+        and os.path.isabs(folder)
+        and os.path.basename(folder.rstrip("/")) in ("site-packages", "dist-packages")
+    ]
+    return list(dict.fromkeys([*as_list(named), *own, os.path.dirname(_PREFIX)]))

@@ -1,0 +1,13 @@
+#include "bindings.hpp"
+
+NB_MODULE(_core, module) {
+  using namespace archload::python;
+  // Daemon threads and PyTorch's registry rightly hold ops until the process ends.
+  nb::set_leak_warnings(false);
+  module.attr("version") = archload_version();
+  bind_errors(module);
+  bind_logging(module);
+  bind_machine(module);
+  bind_op(module);
+  bind_plugin(module);
+}

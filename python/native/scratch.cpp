@@ -1,0 +1,46 @@
+#include "scratch.hpp"
+
+namespace archload::python {
+
+void* Scratch::allocate(void* context, Device device, uint64_t bytes) noexcept {
+  auto& self = *static_cast<Scratch*>(context);
+  if (bytes > INT64_MAX) return nullptr;
+  const bool on_cpu = device.type == ARCHLOAD_DEVICE_CPU;
+  const WithGil held;
+  try {
+    if (self.type_ != nullptr && self.type_->api != nullptr && (on_cpu || !self.named_stream_)) {
+      return self.from_exchange_api(device, static_cast<int64_t>(bytes));
+    }
+    if (!on_cpu) return self.from_python(device, static_cast<int64_t>(bytes));
+  } catch (const nb::python_error& error) {
+    self.failure_ = nb::str(error.value()).c_str();
+    return nullptr;
+  }
+  // NumPy's allocator is the C heap.
+  self.heap_ = std::malloc(bytes);
+  return self.heap_;
+}
+
+void* Scratch::from_exchange_api(Device device, int64_t bytes) {
+  archload_tensor like{nullptr, device, 1, {ARCHLOAD_DTYPE_UINT, 8, 1}, &bytes, nullptr, 0};
+  const auto keep_failure = [](void* context, const char* /*kind*/, const char* message) {
+    static_cast<Scratch*>(context)->failure_ = message;
+  };
+  dlpack::Versioned* made = nullptr;
+  if (type_->api->allocate(&like, &made, this, keep_failure) != 0) return nullptr;
+  tensor_ = made;
+  return static_cast<char*>(made->tensor.data) + made->tensor.byte_offset;
+}
+
+void* Scratch::from_python(Device device, int64_t bytes) {
+  if (type_ == nullptr) {
+    failure_ = "the call has no tensor whose framework could allocate it";
+    return nullptr;
+  }
+  const nb::object stream =
+      named_stream_ ? nb::cast(reinterpret_cast<uintptr_t>(*named_stream_)) : nb::none();
+  owner_ = type_->framework.attr("allocate")(device.index, bytes, stream);
+  return to_pointer(owner_[0]);
+}
+
+}  // namespace archload::python

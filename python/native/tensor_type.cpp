@@ -1,0 +1,50 @@
+#include "tensor_type.hpp"
+
+#include <unordered_map>
+
+namespace archload::python {
+namespace {
+
+const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
+  constexpr const char* kCapsuleName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) return nullptr;
+  const auto* api =
+      static_cast<const dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName));
+  while (api != nullptr && api->version.major != dlpack::kMajorVersion) api = api->older;
+  return api;
+}
+
+std::optional<TensorType> study(nb::handle type) {
+  const dlpack::ExchangeApi* api = find_exchange_api(type);
+  if (api == nullptr && !nb::hasattr(type, "__dlpack__")) return std::nullopt;
+  const nb::object framework = nb::module_::import_("archload._frameworks").attr("of")(type);
+  const auto flag = [&](const char* name) { return nb::cast<bool>(framework.attr(name)); };
+  return TensorType{.type = nb::borrow(type),
+                    .framework = framework,
+                    .api = api,
+                    .lends = api != nullptr && api->lend != nullptr && flag("always_writable"),
+                    .immutable = flag("immutable"),
+                    .has_lazy_views = flag("has_lazy_views")};
+}
+
+}  // namespace
+
+const TensorType* tensor_type_of(nb::handle object) {
+  static const TensorType* latest = nullptr;
+  const nb::handle type = object.type();
+  if (latest != nullptr && latest->type.is(type)) return latest;
+
+  // Never destroyed, as that would happen after Python has gone.
+  static auto& known = *new std::unordered_map<PyObject*, TensorType>();
+  auto found = known.find(type.ptr());
+  if (found == known.end()) {
+    std::optional<TensorType> studied = study(type);
+    if (!studied) return nullptr;
+    found = known.try_emplace(type.ptr(), std::move(*studied)).first;
+  }
+  latest = &found->second;
+  return latest;
+}
+
+}  // namespace archload::python
