@@ -62,7 +62,9 @@ Rejection check_gpu_code(const LibraryFacts& facts, Version gpu, std::optional<V
     return Judgement{Verdict::kNoImage, "was built without CUDA, and has CPU code only",
                      "Rebuild it where nvcc is installed."};
   }
-  if (coverage_of(facts.code, gpu) == Coverage::kNone) {
+  const bool unserved = coverage_of(facts.code, gpu, driver) == Coverage::kNone;
+  const std::optional<Image> image = least_demanding_image(facts.code, gpu);
+  if (unserved && !image) {
     return Judgement{
         Verdict::kNoImage,
         fmt::format("has no code for {}, only {}", Arch{gpu}.folder(), describe_images(facts.code)),
@@ -78,8 +80,7 @@ Rejection check_gpu_code(const LibraryFacts& facts, Version gpu, std::optional<V
   };
   const std::optional<Version> cuda = built_with_cuda(facts);
   if (cuda && cuda->major > driver->major) return too_old("was built with CUDA " + cuda->text());
-  const std::optional<Image> image = least_demanding_image(facts.code, gpu);
-  if (!image || coverage_of(facts.code, gpu, driver) != Coverage::kNone) return std::nullopt;
+  if (!unserved) return std::nullopt;
   const std::string only = image->kind == ImageKind::kPtx ? "PTX of ISA " + image->isa.text()
                                                           : "code built with --compress-mode";
   return too_old(fmt::format("serves {} only with {}, which needs a driver for CUDA {}",

@@ -2,6 +2,7 @@
 
 #include "base/environment.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/target.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
@@ -116,6 +117,7 @@ void require_plugin_name(const std::string& name) {
 
 Request make_request(const std::string& name, const CallerOptions& options) {
   require_plugin_name(name);
+  log_debug("opening {}", name);
   const SourceList& sources = options.sources;
   return {.name = name,
           .override_roots = folders_from_environment("ARCHLOAD_PATH"),

@@ -36,8 +36,9 @@ class Extents {
 // A view made from a pointer to const is never written.
 class TensorView {
  public:
-  template <class T>
-  TensorView(T* data, Device device, DType dtype, const Extents& shape, const Extents& strides = {})
+  // The dtype's type is deduced so that a braced shape can never be taken for one.
+  template <class T, class D, class = std::enable_if_t<std::is_same_v<D, DType>>>
+  TensorView(T* data, Device device, D dtype, const Extents& shape, const Extents& strides = {})
       : shape_(shape), strides_(strides), read_only_(std::is_const_v<T>) {
     if (strides.size() == 0) {
       int64_t stride = 1;

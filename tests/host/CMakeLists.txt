@@ -1,1 +1,29 @@
-# The tests of the host.
+set(plugin_root "${PROJECT_BINARY_DIR}/tests/plugins")
+archload_add_plugin(test_ops SOURCES plugins/test_ops.cu OUTPUT_ROOT "${plugin_root}" NO_INSTALL)
+# The same plugin by another target's name, so its file is renamed back.
+archload_add_plugin(test_ops_shared SOURCES plugins/test_ops.cu EXCLUDE sm90 sm100
+  CUDA_RUNTIME shared OUTPUT_ROOT "${plugin_root}_shared_runtime" NO_INSTALL)
+set_target_properties(test_ops_shared_generic PROPERTIES OUTPUT_NAME test_ops)
+
+# Designated initialisers leave out the public Options' other fields on purpose.
+add_compile_options(-Wno-missing-field-initializers)
+
+archload_add_test(host_tests
+  SOURCES abi_test.cpp calls_test.cpp choosing_test.cpp cli_test.cpp cuda_libraries_test.cpp
+    damaged_files_test.cpp dependencies_test.cpp driver_test.cpp floats_test.cpp gpu_test.cpp
+    options_test.cpp readers_test.cpp search_order_test.cpp threads_test.cpp ../fuzz/properties.cpp
+  LIBRARIES archload::archload archload_core
+  DEPENDS test_ops test_ops_shared)
+# They all include the same headers, which are most of what there is to compile.
+set_target_properties(host_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+
+if(NOT ARCHLOAD_SANITIZE)
+  archload_add_test(call_path_tests SOURCES call_path_test.cpp
+    LIBRARIES archload::archload ${CMAKE_DL_LIBS} DEPENDS test_ops)
+endif()
+
+if(TARGET archload_demo)
+  archload_add_test(application_tests SOURCES applications_test.cpp
+    LIBRARIES archload::archload DEPENDS archload_demo)
+  target_compile_definitions(application_tests PRIVATE ARCHLOAD_TEST_GENERATOR="${CMAKE_GENERATOR}")
+endif()

@@ -116,7 +116,8 @@ std::string FakePlugin::build(const std::string& path) const {
     list += "&" + op + ", ";
   }
   source += "static const archload_op_def* const ops[] = {" + list + "0};\n" +
-            "static const archload_plugin_table table = {sizeof table, 1, manifest, ops};\n"
+            "#ifndef INIT\n#define INIT 0\n#endif\n"
+            "static const archload_plugin_table table = {sizeof table, 1, manifest, ops, INIT};\n"
             "#ifndef TABLE\n#define TABLE &table\n#endif\n"
             "const archload_plugin_table* archload_plugin_entry(uint32_t abi) { return TABLE; }\n";
   return build_library(path, source, flags);

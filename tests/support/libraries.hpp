@@ -31,7 +31,7 @@ struct FakePlugin {
   std::vector<Images> containers = {{"ptx 70"}};
   std::vector<std::string> ops = {"identify(Tensor! out)"};
   std::string extra_source{};
-  Arguments flags{};
+  Arguments flags{};  // -DINIT=function gives it an init, and -DTABLE=0 an entry that refuses
 
   std::string build(const std::string& path) const;
 };

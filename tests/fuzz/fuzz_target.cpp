@@ -1,0 +1,13 @@
+// One libFuzzer target for each reader, chosen by FUZZ_CHECK.
+#include <cstdint>
+
+#include "fuzz/properties.hpp"
+
+#ifndef FUZZ_CHECK
+#define FUZZ_CHECK check_elf
+#endif
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  archload::test::FUZZ_CHECK({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
