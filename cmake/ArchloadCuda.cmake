@@ -64,6 +64,9 @@ function(_archload_gencode_options result)
   _archload_known_architectures(known)
   set(options "")
   foreach(architecture IN LISTS ARGN)
+    # CMake's own spellings.
+    string(REGEX REPLACE "-real$" "" architecture "${architecture}")
+    string(REGEX REPLACE "-virtual$" "-ptx" architecture "${architecture}")
     if(NOT architecture MATCHES "^(([0-9]+)[af]?)(-ptx)?$")
       message(FATAL_ERROR
         "archload: '${architecture}' is not an architecture. Write 80, 90a, 100f or 75-ptx.")

@@ -3,6 +3,7 @@ find_package(CLI11 2 REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)  # used as a header alone
 
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -14,6 +15,7 @@ add_library(archload_core STATIC ${core_sources})
 target_compile_features(archload_core PUBLIC cxx_std_20)
 target_compile_definitions(archload_core PUBLIC ARCHLOAD_VERSION_TEXT="${PROJECT_VERSION}")
 target_include_directories(archload_core PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(archload_core SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(archload_core
   PUBLIC archload::plugin fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE Boost::filesystem ${CMAKE_DL_LIBS})
@@ -28,10 +30,13 @@ target_link_options(archload PRIVATE LINKER:-z,nodelete
 set_target_properties(archload PROPERTIES
   SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp verify/*.cpp)
 add_executable(archload_cli ${cli_sources})
 add_executable(archload::cli ALIAS archload_cli)
 target_link_libraries(archload_cli PRIVATE archload_core CLI11::CLI11)
+include(../cmake/EmbedFolder.cmake)
+archload_embed_folder("${PROJECT_SOURCE_DIR}/templates/my_plugin" generated/plugin_template.inc)
+target_include_directories(archload_cli SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
 # The commands only parse and print, and optimising them doubles their time to compile.
 target_compile_options(archload_cli PRIVATE -O0)
 set_target_properties(archload_cli PROPERTIES OUTPUT_NAME archload EXPORT_NAME cli)

@@ -8,6 +8,7 @@ build ninja-build             ninja
 build libboost-filesystem-dev cmake:boost_filesystem
 build libcli11-dev            CLI/App.hpp
 build libfmt-dev              fmt/core.h
+build libxxhash-dev           xxhash.h
 build nlohmann-json3-dev      nlohmann/json.hpp
 test  git                     git
 test  libgtest-dev            gtest/gtest.h

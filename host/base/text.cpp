@@ -72,6 +72,15 @@ std::string join(const Strings& pieces, std::string_view separator) {
   return joined;
 }
 
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
 std::optional<int> parse_number(std::string_view text) {
   if (text.empty() || text.size() > 9) return std::nullopt;
   int number = 0;
@@ -126,6 +135,10 @@ std::string human_bytes(uint64_t bytes) {
   if (amount >= 1e6) return fmt::format("{:.1f} MB", amount / 1e6);
   if (amount >= 1e3) return fmt::format("{:.1f} kB", amount / 1e3);
   return fmt::format("{} B", bytes);
+}
+
+std::string count_text(size_t count, std::string_view noun) {
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
 }
 
 }  // namespace archload::host

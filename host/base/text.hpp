@@ -20,6 +20,7 @@ Strings split(std::string_view text, std::string_view separators);
 // The trimmed, non-empty pieces of a list that someone typed.
 Strings split_list(std::string_view text, std::string_view separators);
 std::string join(const Strings& pieces, std::string_view separator);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 // Decimal digits alone, at most nine.
 std::optional<int> parse_number(std::string_view text);
@@ -36,6 +37,8 @@ std::string printable_lines(std::string_view text);
 std::string in_quotes(std::string_view text);
 
 std::string human_bytes(uint64_t bytes);
+// "1 build", "2 builds"
+std::string count_text(size_t count, std::string_view noun);
 
 template <class Range, class Value>
 bool contains(const Range& range, const Value& value) {

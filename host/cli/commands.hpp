@@ -28,10 +28,20 @@ struct FindArgs {
   Strings site_packages;
 };
 
+struct VerifyArgs {
+  PluginArgs plugin;
+  Strings ops;
+  bool must_compare = false;
+};
+
 int explain(const PluginArgs& args, bool json);
 int load(const PluginArgs& args, bool json);
 int inspect(const std::string& path, bool json);
 int find(const FindArgs& args, bool json);
 int doctor(const Strings& site_packages, bool json);
+int new_plugin(const std::string& name, bool json);
+int verify(const VerifyArgs& args, bool json);
+int list_cache(bool json);
+int clear_cache(bool json);
 
 }  // namespace archload::host::cli

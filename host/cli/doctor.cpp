@@ -1,6 +1,7 @@
 #include <archload/plugin.h>
 
 #include "base/error.hpp"
+#include "cli/checkup.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/problems.hpp"
@@ -15,18 +16,26 @@ namespace {
 
 constexpr const char* kLibraries[] = {"cudart", "nvrtc", "nvJitLink", "nvvm", "cublas"};
 
-constexpr const char* kVariables[] = {
-    "ARCHLOAD_PATH",        "ARCHLOAD_VARIANT",     "ARCHLOAD_PRECISE", "ARCHLOAD_STRICT",
-    "ARCHLOAD_REQUIRE_OPS", "ARCHLOAD_DISABLE",     "ARCHLOAD_JIT",     "ARCHLOAD_CACHE",
-    "ARCHLOAD_LOG",         "CUDA_VISIBLE_DEVICES", "CUDA_HOME",        "CUDA_PATH",
-    "LD_LIBRARY_PATH",      "LD_PRELOAD",           "VIRTUAL_ENV",      "CONDA_PREFIX"};
-
-// Each section is gathered once, in both forms.
-struct Checkup {
-  Json json = Json::object();
-  Strings lines;
-  std::vector<Problem> problems;
-};
+constexpr const char* kVariables[] = {"ARCHLOAD_PATH",
+                                      "ARCHLOAD_VARIANT",
+                                      "ARCHLOAD_PRECISE",
+                                      "ARCHLOAD_STRICT",
+                                      "ARCHLOAD_REQUIRE_OPS",
+                                      "ARCHLOAD_DISABLE",
+                                      "ARCHLOAD_JIT",
+                                      "ARCHLOAD_CACHE",
+                                      "ARCHLOAD_LOG",
+                                      "CUDA_VISIBLE_DEVICES",
+                                      "CUDA_HOME",
+                                      "CUDA_PATH",
+                                      "LD_LIBRARY_PATH",
+                                      "LD_PRELOAD",
+                                      "VIRTUAL_ENV",
+                                      "CONDA_PREFIX",
+                                      "ARCHLOAD_CACHE_LIMIT",
+                                      "CXX",
+                                      "CUDACXX",
+                                      "CUDAHOSTCXX"};
 
 void check_host(Checkup& checkup) {
   const std::string root = default_root();
@@ -141,6 +150,8 @@ int doctor(const Strings& site_packages, bool json) {
   check_driver(checkup);
   check_devices(checkup);
   check_libraries(checkup, site_packages);
+  check_compilers(checkup, site_packages);
+  check_cache(checkup);
   check_environment(checkup);
   if (json) {
     checkup.json["problems"] = problems_json(checkup.problems);

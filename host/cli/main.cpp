@@ -39,6 +39,8 @@ class CommandLine {
         ->required();
     find_command.add_option("--cuda", find_.cuda, "The CUDA major it must belong to, such as 12");
     add_site_packages(find_command, find_.site_packages);
+
+    add_author_commands();
   }
 
   int run(int argc, char** argv) {
@@ -99,6 +101,30 @@ class CommandLine {
         ->needs(foreign);
   }
 
+  void add_author_commands() {
+    add("new", "Write a working plugin project into ./NAME/",
+        [this] { return new_plugin(plugin_.name, json_); })
+        .add_option("NAME", plugin_.name, "The new plugin's name")
+        ->required();
+
+    CLI::App& command = add("verify", "Run every variant that works here, and compare them",
+                            [this] { return verify(verify_, json_); });
+    PluginArgs& plugin = verify_.plugin;
+    command.add_option("NAME", plugin.name, "The plugin")->required();
+    add_list(command, "--root", plugin.options.roots, "A folder of variants or source; repeatable");
+    add_list(command, "--op", verify_.ops, "Only this op; repeatable")->delimiter(',');
+    command.add_option("--device", plugin.device, "Only this GPU; default one of each kind")
+        ->check(CLI::Range(0, 9999));
+    command.add_flag("--must-compare", verify_.must_compare, "Fail if an op cannot be compared");
+    add_site_packages(command, plugin.options.site_packages);
+
+    add("cache", "List or clear the plugins built from source",
+        [this] { return cache_action_ == "list" ? list_cache(json_) : clear_cache(json_); })
+        .add_option("ACTION", cache_action_, "list or clear")
+        ->check(CLI::IsMember({"list", "clear"}))
+        ->required();
+  }
+
   int report(const std::string& message, int status) const {
     if (json_) print_json({{"error", message}});
     std::fprintf(stderr, "archload: %s\n", printable_lines(message).c_str());
@@ -110,6 +136,8 @@ class CommandLine {
   bool json_ = false;
   PluginArgs plugin_;
   FindArgs find_;
+  VerifyArgs verify_;
+  std::string cache_action_;
   std::string path_;
   Strings site_packages_;
 };

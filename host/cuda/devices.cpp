@@ -18,18 +18,10 @@ constexpr int kNotInitialised = 3;
 constexpr int kStubLibrary = 34;
 constexpr int kNoDevice = 100;
 constexpr int kInvalidDevice = 101;
-constexpr int kNotFound = 500;
 constexpr int kDriverMismatch = 803;
 constexpr int kCompatNotSupported = 804;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
-
-template <class... Args>
-int call_driver(const char* name, Args... args) {
-  const std::optional<os::SharedLibrary>& handle = driver().handle;
-  auto* function = handle ? handle->function<int(Args...)>(name) : nullptr;
-  return function != nullptr ? function(args...) : kNotFound;
-}
 
 std::string explain_no_device() {
   const std::optional<std::string> visible = os::find_environment(kVisibleDevices);
@@ -156,6 +148,15 @@ Target target_of(archload_device device, Ask ask) {
 
 std::string device_text(archload_device device) {
   return device.type == ARCHLOAD_DEVICE_CPU ? "cpu" : fmt::format("cuda:{}", device.index);
+}
+
+std::vector<int> one_of_each_kind(const std::vector<Gpu>& gpus) {
+  std::set<Version> seen;
+  std::vector<int> numbers;
+  for (size_t index = 0; index < gpus.size(); ++index) {
+    if (seen.insert(gpus[index].capability).second) numbers.push_back(static_cast<int>(index));
+  }
+  return numbers;
 }
 
 }  // namespace archload::host

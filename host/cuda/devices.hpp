@@ -32,6 +32,9 @@ enum class Ask {
 
 Gpus visible_gpus(Ask ask);
 
+// The number of the first GPU of each capability.
+std::vector<int> one_of_each_kind(const std::vector<Gpu>& gpus);
+
 // ARCHLOAD_DEVICE_ANY is GPU 0 if there is one, else the CPU. Throws ARCHLOAD_NO_SUCH_DEVICE.
 Target target_of(archload_device device, Ask ask);
 

@@ -25,6 +25,15 @@ struct Driver {
 // Searched for once, then loaded for the life of the process.
 const Driver& driver();
 
+// Returns the driver API's error number.
+template <class... Args>
+int call_driver(const char* name, Args... args) {
+  constexpr int kNotFound = 500;
+  const std::optional<os::SharedLibrary>& handle = driver().handle;
+  auto* function = handle ? handle->function<int(Args...)>(name) : nullptr;
+  return function != nullptr ? function(args...) : kNotFound;
+}
+
 // For a plugin that uses the driver's symbols without linking it. False if there is no driver.
 bool make_driver_global();
 

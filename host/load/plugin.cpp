@@ -13,6 +13,8 @@ archload_device device_for(archload_device asked, const Target& target) {
   return {ARCHLOAD_DEVICE_CUDA, asked.type == ARCHLOAD_DEVICE_ANY ? 0 : asked.index};
 }
 
+}  // namespace
+
 Judgement load_file(const std::string& path, const Candidate& candidate, const Demands& demands,
                     std::optional<archload_device> device, Loaded& loaded) {
   const LibraryFacts facts = Variant::facts_of(path);
@@ -28,8 +30,6 @@ Judgement load_file(const std::string& path, const Candidate& candidate, const D
   loaded.variant = variant;
   return judgement;
 }
-
-}  // namespace
 
 const Loaded& Plugin::load(archload_device device) {
   device = canonical_device(device);

@@ -22,6 +22,10 @@ struct Loaded {
   void* state = nullptr;
 };
 
+// Judges one library and, if it passes, loads it and initialises the device.
+Judgement load_file(const std::string& path, const Candidate& candidate, const Demands& demands,
+                    std::optional<archload_device> device, Loaded& loaded);
+
 class Plugin {
  public:
   explicit Plugin(Request request) : request_(std::move(request)) {}

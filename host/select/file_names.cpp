@@ -51,7 +51,8 @@ void collect_sources(const std::string& folder, std::set<os::FileIdentity>& visi
   const std::optional<os::FileIdentity> identity = os::identify(folder);
   if (!identity || !visited.insert(*identity).second) return;
   const Strings entries = os::list_folder(folder);
-  if (contains(entries, "CMakeCache.txt")) return;  // a build tree, with CMake's own probes
+  // A build tree holds CMake's own probes, and a virtual environment other people's code.
+  if (contains(entries, "CMakeCache.txt") || contains(entries, "pyvenv.cfg")) return;
   for (const std::string& entry : entries) {
     const std::string path = os::join_path(folder, entry);
     if (entry.starts_with('.')) continue;

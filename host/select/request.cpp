@@ -149,4 +149,6 @@ std::string default_root() {
   return os::join_path(os::parent_path(folder), "lib/archload");
 }
 
+std::string install_prefix() { return os::parent_path(os::parent_path(default_root())); }
+
 }  // namespace archload::host

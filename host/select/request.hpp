@@ -60,5 +60,7 @@ void require_plugin_name(const std::string& name);
 
 // lib/archload of the tree that this code is in.
 std::string default_root();
+// The top of that tree.
+std::string install_prefix();
 
 }  // namespace archload::host

@@ -64,3 +64,32 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
   *value = attribute == kCapabilityMajor ? visible[device].major : visible[device].minor;
   return 0;
 }
+
+/* Its memory is the host's, so a plugin without kernels can compute on a made-up GPU. */
+int cuDevicePrimaryCtxRetain(void** context, int device) {
+  *context = &visible[device];
+  return 0;
+}
+
+int cuCtxSetCurrent(void* context) { return context != NULL ? 0 : kInvalidDevice; }
+
+int cuCtxSynchronize(void) { return 0; }
+
+int cuMemAlloc_v2(void** block, size_t bytes) {
+  *block = malloc(bytes);
+  return 0;
+}
+
+int cuMemFree_v2(void* block) {
+  free(block);
+  return 0;
+}
+
+int cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes) {
+  memcpy(to, from, bytes);
+  return 0;
+}
+
+int cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes) {
+  return cuMemcpyHtoD_v2(to, from, bytes);
+}

@@ -1,0 +1,15 @@
+# Writes every file under `folder` to `output`, as C++ initialisers: {"path", {"bytes", size}},
+function(archload_embed_folder folder output)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*")
+  # What tools leave behind when they are run on the files.
+  list(FILTER files EXCLUDE REGEX "(^|/)(build|dist|__pycache__|\\.[a-z]+_cache)/")
+  set(code "")
+  foreach(file IN LISTS files)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${folder}/${file}")
+    file(READ "${folder}/${file}" hex HEX)
+    file(SIZE "${folder}/${file}" size)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${hex}")
+    string(APPEND code "{\"${file}\", {\"${bytes}\", ${size}}},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT "${output}" CONTENT "${code}" @ONLY)
+endfunction()

@@ -1,0 +1,74 @@
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "jit/flags.hpp"
+#include "os/files.hpp"
+#include "os/writing.hpp"
+
+namespace archload::host::cli {
+namespace {
+
+struct TemplateFile {
+  std::string_view path;
+  std::string_view content;
+};
+
+// The template is a working project of this name, which is replaced in its paths and its text.
+constexpr std::string_view kTemplateName = "my_plugin";
+constexpr TemplateFile kTemplate[] = {
+#include "plugin_template.inc"
+};
+
+// For a command that is printed to be pasted.
+std::string shell_word(const std::string& text) {
+  return is_plain(text) ? text : "'" + replace_all(text, "'", "'\\''") + "'";
+}
+
+Strings write_project(const std::string& folder, const std::string& name) {
+  Strings files;
+  for (const TemplateFile& file : kTemplate) {
+    files.push_back(replace_all(file.path, kTemplateName, name));
+    const std::string path = os::join_path(folder, files.back());
+    os::make_folders(os::parent_path(path), os::Access::kByUmask);
+    os::write_new_file(path, replace_all(file.content, kTemplateName, name), os::Access::kByUmask);
+  }
+  return files;
+}
+
+}  // namespace
+
+int new_plugin(const std::string& name, bool json) {
+  require_plugin_name(name);
+  if (!is_identifier(name) || name.front() == '_' || name.back() == '_' || name == "archload") {
+    fail(ARCHLOAD_INVALID_ARGUMENT,
+         "{} cannot name a new plugin, as it must also name a Python package of its own. Start "
+         "with a letter, end with a letter or digit, and write '_' for '-'.",
+         in_quotes(name));
+  }
+  const std::string folder = os::absolute_path(name);
+  if (os::identify(folder) && !(os::is_folder(folder) && os::list_folder(folder).empty())) {
+    fail(ARCHLOAD_UNUSABLE, "{} exists already, and was left as it is. Choose another name.",
+         folder);
+  }
+  const bool is_new = os::make_folders(folder, os::Access::kByUmask);
+  Strings files;
+  try {
+    files = write_project(folder, name);
+  } catch (const os::WriteError&) {
+    if (is_new) os::remove_all(folder);
+    throw;
+  }
+  if (json) {
+    print_json({{"path", folder}, {"files", files}});
+    return kYes;
+  }
+  for (const std::string& file : files) print_line("Wrote {}/{}", name, file);
+  print_line("");
+  print_line("Run it from source:   archload verify {0} --root {0}", name);
+  print_line("Build every variant:  cmake -S {0} -B {0}/build -DCMAKE_PREFIX_PATH={1}", name,
+             shell_word(install_prefix()));
+  print_line("                      cmake --build {}/build", name);
+  return kYes;
+}
+
+}  // namespace archload::host::cli

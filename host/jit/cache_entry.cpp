@@ -1,0 +1,57 @@
+#include "jit/cache_entry.hpp"
+
+#include "jit/digest.hpp"
+#include "os/files.hpp"
+
+namespace archload::host {
+namespace {
+
+constexpr uint64_t kLargestRecord = 16 << 20;
+constexpr size_t kHeadingLines = 3;
+
+bool is_digest(const std::string& text) {
+  return text.size() == kDigestLength &&
+         text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+}  // namespace
+
+std::string Record::text() const {
+  Strings lines{library_digest, printable(source), printable(compiler)};
+  for (const Input& input : inputs) {
+    lines.push_back(fmt::format("{} {}{}", input.digest, input.is_program ? '*' : ' ', input.file));
+  }
+  return join(lines, "\n");
+}
+
+std::optional<Record> read_record(const std::string& stem) try {
+  const std::string text = os::read_file(stem + kRecordSuffix, kLargestRecord);
+  const Strings lines = split(text, "\n");
+  if (!stem.ends_with(digest_of(text)) || lines.size() < kHeadingLines) return std::nullopt;
+  Record record{lines[0], lines[1], lines[2], {}};
+  for (size_t index = kHeadingLines; index < lines.size(); ++index) {
+    const std::string& line = lines[index];
+    const size_t space = line.find(' ');
+    if (space == std::string::npos || space + 2 > line.size()) return std::nullopt;
+    record.inputs.push_back(
+        {line.substr(0, space), line.substr(space + 2), line[space + 1] == '*'});
+  }
+  return record;
+} catch (const os::UnreadableFile&) {
+  return std::nullopt;
+}
+
+std::optional<CacheName> parse_cache_name(const std::string& name) {
+  const Strings parts = split(name, ".");
+  if (parts.size() < 4 || !is_digest(parts[2])) return std::nullopt;
+  CacheName parsed{parts[0], parts[1], join({parts[0], parts[1], parts[2]}, "."), ""};
+  const std::string suffix = "." + parts.back();
+  if (parts.size() == 4 && (suffix == kLockSuffix || suffix.starts_with(kWorkSuffix)))
+    return parsed;
+  if (parts.size() != 5 || !is_digest(parts[3])) return std::nullopt;
+  if (suffix != kLibrarySuffix && suffix != kRecordSuffix) return std::nullopt;
+  parsed.stem = parsed.build + "." + parts[3];
+  return parsed;
+}
+
+}  // namespace archload::host

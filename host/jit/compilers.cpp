@@ -1,0 +1,167 @@
+#include "jit/compilers.hpp"
+
+#include <fmt/core.h>
+
+#include "base/environment.hpp"
+#include "jit/build_error.hpp"
+#include "jit/digest.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+#include "os/subprocess.hpp"
+
+namespace archload::host {
+namespace {
+
+constexpr const char* kCxxNames[] = {"g++", "c++", "clang++"};
+
+// The compilers read these themselves.
+constexpr const char* kBuildVariables[] = {
+    "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH",
+    "CPLUS_INCLUDE_PATH", "LIBRARY_PATH",      "LD_RUN_PATH"};
+
+// A path or a name on PATH. Empty if there is no such program.
+std::string locate_program(const std::string& typed) {
+  if (typed.find('/') != std::string::npos) {
+    return os::is_file(typed) ? os::absolute_path(typed) : "";
+  }
+  const Strings found = os::find_programs(typed);
+  return found.empty() ? "" : found[0];
+}
+
+CxxCompiler named_compiler(const char* variable, const std::string& typed) {
+  // NVCC_CCBIN may name a folder.
+  const std::string whole = locate_program(os::is_folder(typed) ? typed + "/g++" : typed);
+  if (!whole.empty()) return {{whole}, variable};
+  Strings command = split_list(typed, " ");
+  command[0] = locate_program(command[0]);
+  if (!command[0].empty()) return {command, variable};
+  throw BuildError(fmt::format("needs a C++ compiler, and {} names {}, which is not there",
+                               variable, in_quotes(typed)),
+                   fmt::format("Set {} to a compiler, or unset it.", variable));
+}
+
+// nvcc finds its toolkit beside the name that it was started by, so a link to it will not do.
+// A link to another program, such as ccache, must keep its name.
+std::string runnable_nvcc(const std::string& path) {
+  const std::string real = os::real_path(path);
+  return os::file_name(real) == "nvcc" ? real : path;
+}
+
+std::optional<Version> release_in(const std::string& banner) {
+  constexpr std::string_view kMark = "release ";
+  const size_t at = banner.find(kMark);
+  if (at == std::string::npos) return std::nullopt;
+  return Version::parse(split(banner.substr(at + kMark.size()), ", \n")[0]);
+}
+
+}  // namespace
+
+CxxCompiler find_cxx_compiler(bool for_nvcc) {
+  const Strings variables = for_nvcc ? Strings{"CUDAHOSTCXX", "NVCC_CCBIN", "CXX"} : Strings{"CXX"};
+  for (const std::string& variable : variables) {
+    const std::string typed(trim(os::environment(variable.c_str())));
+    if (typed.empty()) continue;
+    const CxxCompiler compiler = named_compiler(variable.c_str(), typed);
+    // nvcc takes a program and nothing more.
+    if (!for_nvcc || compiler.command.size() == 1) return compiler;
+  }
+  for (const char* name : kCxxNames) {
+    if (const std::string path = locate_program(name); !path.empty()) return {{path}, "PATH"};
+  }
+  throw BuildError("needs a C++ compiler, and none of g++, c++ and clang++ is on PATH",
+                   "Install one, or name it in CXX.");
+}
+
+std::vector<Found> find_nvccs(const Strings& site_packages) {
+  if (const std::string typed(trim(os::environment("CUDACXX"))); !typed.empty()) {
+    const std::string path = locate_program(typed);
+    return {{path.empty() ? typed : runnable_nvcc(path), "CUDACXX"}};
+  }
+  std::vector<Found> nvccs;
+  Strings seen;
+  const auto add = [&](const std::string& path, const std::string& via) {
+    if (!os::is_file(path) || contains(seen, os::real_path(path))) return;
+    seen.push_back(os::real_path(path));
+    nvccs.push_back({runnable_nvcc(path), via});
+  };
+  const auto add_from = [&](const char* variable, const char* via) {
+    const std::string root = folder_from_environment(variable);
+    if (!root.empty()) add(root + "/bin/nvcc", via);
+  };
+  add_from("CUDA_HOME", "CUDA_HOME");
+  add_from("CUDA_PATH", "CUDA_PATH");
+  for (const std::string& path : os::find_programs("nvcc")) add(path, "PATH");
+  for (const std::string& folder : site_packages_folders(site_packages)) {
+    for (const std::string& path : os::expand_glob(folder, "nvidia/*/bin/nvcc")) add(path, "pip");
+  }
+  add_from("CONDA_PREFIX", "conda");
+  for (const Found& root : toolkit_roots()) add(root.path + "/bin/nvcc", root.via);
+  return nvccs;
+}
+
+std::string Nvcc::text() const {
+  if (!problem.empty()) return problem;
+  return fmt::format("CUDA {}, for {} to {}", version.text(), Arch{gpus.front()}.folder(),
+                     Arch{gpus.back()}.folder());
+}
+
+std::string Nvcc::unfitness(const Target& target) const {
+  if (!problem.empty()) return problem;
+  const std::string is = "is CUDA " + version.text();
+  if (!contains(gpus, *target.gpu)) {
+    return fmt::format("{}, too {} for {}", is, *target.gpu < gpus.front() ? "new" : "old",
+                       target.short_text());
+  }
+  if (target.driver && version.major > target.driver->major) {
+    return fmt::format("{}, too new for a driver for CUDA {}", is, target.driver->text());
+  }
+  return "";
+}
+
+Nvcc ask_nvcc(const Found& found) {
+  const os::Finished banner = os::run_program({found.path, "--version"});
+  const std::optional<Version> version = release_in(banner.output);
+  if (!version) return {found, banner.succeeded ? "does not say its version" : banner.ending};
+  Nvcc nvcc{.found = found, .version = *version};
+  const os::Finished listing = os::run_program({found.path, "--list-gpu-code"});
+  for (const std::string& line : split_list(listing.output, "\n")) {
+    const std::optional<Arch> arch = line.starts_with("sm_") ? Arch::parse(line) : std::nullopt;
+    if (arch) nvcc.gpus.push_back(arch->capability);
+  }
+  std::sort(nvcc.gpus.begin(), nvcc.gpus.end());
+  if (nvcc.gpus.empty()) nvcc.problem = "is CUDA " + version->text() + ", too old to list its GPUs";
+  return nvcc;
+}
+
+Nvcc choose_nvcc(const std::vector<Found>& nvccs, const Target& target) {
+  Strings reasons;
+  for (const Found& found : nvccs) {
+    Nvcc nvcc = ask_nvcc(found);
+    const std::string reason = nvcc.unfitness(target);
+    if (reason.empty()) return nvcc;
+    reasons.push_back(fmt::format("{} (via {}) {}", found.path, found.via, reason));
+  }
+  throw BuildError(
+      fmt::format("needs an nvcc for {}, and {}", target.short_text(),
+                  reasons.empty() ? "none is installed" : "none fits: " + join(reasons, "; ")),
+      "Install a CUDA toolkit for this GPU and driver, and name it in CUDA_HOME or CUDACXX. CPU "
+      "code builds without one.");
+}
+
+std::string compilers_fingerprint(const CxxCompiler& cxx, const std::vector<Found>& nvccs) {
+  Strings parts(cxx.command.begin() + 1, cxx.command.end());
+  parts.push_back(os::file_name(cxx.command[0]) + digest_of_program(cxx.command[0]));
+  // A launcher, or a link to one, hands over to a compiler further along PATH.
+  const std::string handed_to = cxx.command[cxx.command.size() > 1 ? 1 : 0];
+  if (cxx.command.size() > 1 || os::real_path(handed_to).ends_with("ccache")) {
+    parts.push_back(digest_of_program(handed_to));
+    for (const std::string& path : os::find_programs(os::file_name(handed_to))) {
+      parts.push_back(digest_of_program(path));
+    }
+  }
+  for (const Found& nvcc : nvccs) parts.push_back(digest_of_program(nvcc.path));
+  for (const char* variable : kBuildVariables) parts.push_back(os::environment(variable));
+  return join(parts, "\n");
+}
+
+}  // namespace archload::host

@@ -1,0 +1,76 @@
+#include "jit/inputs.hpp"
+
+#include <set>
+
+#include "base/log.hpp"
+#include "jit/digest.hpp"
+
+namespace archload::host {
+namespace {
+
+constexpr const char* kNeverMatches = "unknown";
+
+std::string digest_since(const std::string& path, os::FileTime started) {
+  const std::string digest = digest_of_file(path);
+  const std::optional<os::FileStatus> status = os::status_of(path);
+  // A time in the future is another machine's clock, not an edit.
+  const bool edited =
+      status && status->changed > started && status->changed <= std::chrono::system_clock::now();
+  return edited ? kNeverMatches : digest;
+}
+
+}  // namespace
+
+Strings parse_make_rule(std::string_view rule, bool from_nvcc) {
+  const std::string_view escaped = from_nvcc ? " \"\\" : " #\t";
+  Strings words(1);
+  for (size_t at = rule.find(':') + 1; at < rule.size(); ++at) {
+    const char c = rule[at];
+    const char next = at + 1 < rule.size() ? rule[at + 1] : '\n';
+    if ((c == '\\' && contains(escaped, next)) || (c == '$' && next == '$' && !from_nvcc)) {
+      words.back() += rule[++at];
+    } else if (c == ' ' || c == '\n' || (c == '\\' && next == '\n')) {
+      words.emplace_back();
+    } else {
+      words.back() += c;
+    }
+  }
+  std::erase(words, "");
+  return words;
+}
+
+Inputs record_inputs(const Recipe& recipe, const Strings& files, os::FileTime started) {
+  const std::set<std::string> read(files.begin(), files.end());
+  std::set<std::string> rivals;
+  Inputs inputs;
+  for (const std::string& file : read) {
+    const std::string digest = digest_since(recipe.locate(file), started);
+    inputs.push_back({digest == kAbsent ? kNeverMatches : digest, file});
+    if (file.starts_with('/') || contains(recipe.units, file)) continue;
+    for (size_t folder = 0; folder < recipe.folders.size(); ++folder) {
+      rivals.insert(std::to_string(folder) + file.substr(file.find('/')));
+    }
+  }
+  for (const std::string& file : rivals) {
+    if (!read.contains(file)) inputs.push_back({digest_since(recipe.locate(file), started), file});
+  }
+  // The author's files first: they are the likeliest to differ.
+  std::stable_partition(inputs.begin(), inputs.end(),
+                        [](const Input& input) { return !input.file.starts_with('/'); });
+  return inputs;
+}
+
+bool are_unchanged(const Recipe& recipe, const Inputs& inputs) {
+  return std::all_of(inputs.begin(), inputs.end(), [&](const Input& input) {
+    const std::string path = recipe.locate(input.file);
+    // Most rivals are absent, and asking is cheaper than failing to read.
+    const std::string digest = !os::status_of(path) ? std::string(kAbsent)
+                               : input.is_program   ? digest_of_program(path)
+                                                    : digest_of_file(path);
+    if (digest == input.digest) return true;
+    log_debug("{} differs from an earlier build of {}", printable(path), recipe.name);
+    return false;
+  });
+}
+
+}  // namespace archload::host

@@ -1,0 +1,29 @@
+// The files that a build read. While they hold the same bytes, its library is good.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jit/recipe.hpp"
+#include "os/writing.hpp"
+
+namespace archload::host {
+
+struct Input {
+  std::string digest;
+  std::string file;  // as Recipe::locate takes it
+  bool is_program = false;
+};
+using Inputs = std::vector<Input>;
+
+// The prerequisites in a compiler's make rule. nvcc escapes less than the others.
+Strings parse_make_rule(std::string_view rule, bool from_nvcc);
+
+// Adds the places where a new header would hide one of `files`. A file that has changed since
+// `started` gets a digest that never matches, as the compiler may have read either content.
+Inputs record_inputs(const Recipe& recipe, const Strings& files, os::FileTime started);
+
+bool are_unchanged(const Recipe& recipe, const Inputs& inputs);
+
+}  // namespace archload::host

@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(my_plugin VERSION 0.1.0 LANGUAGES CXX)
+
+find_package(archload REQUIRED)
+
+# Builds sm90/, sm100/ and generic/ under lib/archload. Without nvcc, only generic/, for the CPU.
+archload_add_plugin(my_plugin SOURCES my_plugin.cu)
+
+option(BUILD_TESTING "Build the tests" ON)
+if(BUILD_TESTING)
+  enable_testing()
+  set(root "${PROJECT_BINARY_DIR}/lib/archload")
+  add_executable(swish_test tests/swish_test.cc)
+  target_link_libraries(swish_test PRIVATE archload::archload)
+  add_test(NAME cpu_is_right COMMAND swish_test "${root}")
+  add_test(NAME variants_agree COMMAND archload::cli verify my_plugin --root "${root}")
+endif()
