@@ -43,3 +43,6 @@ set_target_properties(archload_cli PROPERTIES OUTPUT_NAME archload EXPORT_NAME c
 
 # Keeps Boost findable when it comes from a prefix such as conda's.
 set_target_properties(archload archload_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+# A call's loops run two or three times, where vectorised forms only add branches.
+set_source_files_properties(load/op.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

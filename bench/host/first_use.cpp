@@ -1,4 +1,5 @@
 // What happens once in a process. Each sample is a fresh process that times one step and prints it.
+#include <archload/plugin.h>
 #include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,15 +16,48 @@ namespace {
 constexpr const char* kPlugin = "common_ops";
 constexpr std::string_view kSampleFlag = "--sample";
 
-void start_cuda() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  void* init = driver != nullptr ? dlsym(driver, "cuInit") : nullptr;
-  if (init == nullptr || reinterpret_cast<int (*)(unsigned)>(init)(0) != 0) {
-    throw std::runtime_error("cuInit failed");
+constexpr std::string_view kWithInit = "init:";
+
+template <class Function>
+Function* open_function(const std::string& library, const char* name) {
+  void* handle = dlopen(library.c_str(), RTLD_NOW);
+  void* function = handle != nullptr ? dlsym(handle, name) : nullptr;
+  if (function == nullptr) throw std::runtime_error(dlerror());
+  return reinterpret_cast<Function*>(function);
+}
+
+template <class... Args>
+void call_driver(const char* name, Args... args) {
+  if (open_function<int(Args...)>("libcuda.so.1", name)(args...) != 0) {
+    throw std::runtime_error(std::string(name) + " failed");
   }
 }
 
-// `step` is "cuInit", "available", "load" or the path of a file to dlopen.
+void start_cuda() { call_driver("cuInit", 0U); }
+
+void make_context() {
+  void* context = nullptr;
+  start_cuda();
+  call_driver("cuDevicePrimaryCtxRetain", &context, 0);
+  call_driver("cuCtxSetCurrent", context);
+}
+
+// The plugin's own work for a device, which any loader would have to ask for.
+void open_and_initialise(const std::string& path, archload::Device device) {
+  const archload_plugin_table& table = *open_function<decltype(archload_plugin_entry)>(
+      path, "archload_plugin_entry")(ARCHLOAD_ABI_VERSION);
+  archload_frame frame{};
+  frame.size = sizeof frame;
+  frame.device = device;
+  frame.set_error = [](const archload_frame*, const char* message) { std::fputs(message, stderr); };
+  void* state = nullptr;
+  if (table.init != nullptr && table.init(&frame, &state) != ARCHLOAD_OK) {
+    throw std::runtime_error("init failed");
+  }
+}
+
+// `step` is "cuInit", "available", "load", or the path of a file to dlopen, after "init:" if its
+// init is to run too.
 double time_step(const std::string& step, archload::Device device) {
   if (step == "cuInit") return seconds_of(start_cuda);
   if (step == "available") {
@@ -33,7 +67,10 @@ double time_step(const std::string& step, archload::Device device) {
   }
   // The driver's own start is no part of loading.
   archload::find_cuda_library("driver");
-  if (device != archload::cpu()) start_cuda();
+  if (device != archload::cpu()) make_context();
+  if (step.starts_with(kWithInit)) {
+    return seconds_of([&] { open_and_initialise(step.substr(kWithInit.size()), device); });
+  }
   if (step == "load") return seconds_of([&] { archload::open(kPlugin).load(device); });
   return seconds_of([&] {
     if (dlopen(step.c_str(), RTLD_NOW) == nullptr) throw std::runtime_error(dlerror());
@@ -67,12 +104,13 @@ std::optional<archload::Candidate> variant_for(benchmark::State& state, archload
   return report.chosen();
 }
 
-void load_cost(benchmark::State& state, archload::Device device) {
+void load_cost(benchmark::State& state, archload::Device device, std::string_view baseline) {
   const std::optional<archload::Candidate> variant = variant_for(state, device);
   if (!variant) return;
   state.SetLabel(variant->variant);
   compare(
-      state, [&] { return sample(variant->path, device); }, [&] { return sample("load", device); });
+      state, [&] { return sample(std::string(baseline) + variant->path, device); },
+      [&] { return sample("load", device); });
 }
 
 void availability_against_cuinit(benchmark::State& state) {
@@ -81,8 +119,15 @@ void availability_against_cuinit(benchmark::State& state) {
   compare(state, [&] { return sample("cuInit", gpu); }, [&] { return sample("available", gpu); });
 }
 
-BENCHMARK_CAPTURE(load_cost, cpu, archload::cpu())->Iterations(51)->UseManualTime();
-BENCHMARK_CAPTURE(load_cost, gpu, archload::cuda(0))->Iterations(7)->UseManualTime();
+BENCHMARK_CAPTURE(load_cost, cpu_against_dlopen, archload::cpu(), "")
+    ->Iterations(51)
+    ->UseManualTime();
+BENCHMARK_CAPTURE(load_cost, gpu_against_dlopen, archload::cuda(0), "")
+    ->Iterations(5)
+    ->UseManualTime();
+BENCHMARK_CAPTURE(load_cost, gpu_against_dlopen_and_init, archload::cuda(0), kWithInit)
+    ->Iterations(5)
+    ->UseManualTime();
 BENCHMARK(availability_against_cuinit)->Iterations(7)->UseManualTime();
 
 }  // namespace

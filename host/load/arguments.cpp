@@ -7,11 +7,27 @@
 
 namespace archload::host {
 
-Signature::Signature(const Schema& from) : schema(from) {
-  for (const SchemaArg& arg : schema.args) {
-    params.push_back({arg.tag, arg.written ? uint32_t{ARCHLOAD_VALUE_READ_ONLY} : 0,
-                      arg.default_value ? arg.default_value->value() : archload_value{}});
-    if (!arg.default_value) least_positional = params.size();
+Signature::Signature(const Schema& from) : schema(from), total(from.args.size()) {
+  for (size_t index = 0; index < total; ++index) {
+    const SchemaArg& arg = schema.args[index];
+    params[index] = {arg.tag, arg.written ? uint32_t{ARCHLOAD_VALUE_READ_ONLY} : 0};
+    if (arg.default_value) {
+      defaults[index] = arg.default_value->value();
+    } else {
+      least_positional = index + 1;
+    }
+  }
+}
+
+BoundArguments::BoundArguments(const Signature& signature, archload_device device,
+                               const archload_value* args, size_t count,
+                               const archload_call_options& options)
+    : signature_(signature),
+      device_(device),
+      device_was_named_(options.device.type != ARCHLOAD_DEVICE_ANY) {
+  arrange(args, count, options);
+  for (size_t index = 0; index < signature.total; ++index) {
+    if (!Signature::is_ready(values_[index], signature.params[index], device)) convert(index);
   }
 }
 
@@ -19,8 +35,8 @@ void BoundArguments::reject(size_t index, const std::string& problem) const {
   throw ArgumentError(fmt::format("'{}' {}", signature_.schema.args[index].name, problem));
 }
 
-void BoundArguments::arrange_by_name(const archload_value* args, size_t count,
-                                     const archload_call_options& options) {
+void BoundArguments::arrange(const archload_value* args, size_t count,
+                             const archload_call_options& options) {
   const Schema& schema = signature_.schema;
   const size_t total = schema.args.size();
   if (options.keyword_count > count ||
@@ -53,7 +69,7 @@ void BoundArguments::arrange_by_name(const archload_value* args, size_t count,
     if (!schema.args[index].default_value) {
       reject(index, "is missing. The schema is " + printable(schema.text));
     }
-    values_[index] = signature_.params[index].default_value;
+    values_[index] = signature_.defaults[index];
   }
 }
 
@@ -67,10 +83,12 @@ void BoundArguments::convert(size_t index) {
   } else if (value.tag != arg.tag) {
     reject(index, fmt::format("must be {}{}, not {}", type_name(arg.tag),
                               arg.optional ? " or None" : "", type_name(value.tag)));
-  } else if (value.tag == ARCHLOAD_VALUE_TENSOR) {
-    reject(index, "is read-only, and the op writes it");
-  } else if (value.as.string == nullptr) {
+  } else if (value.tag == ARCHLOAD_VALUE_STRING) {
     reject(index, "is a null string");
+  } else if ((value.flags & signature_.params[index].refused_flags) != 0) {
+    reject(index, "is read-only, and the op writes it");
+  } else {
+    normalise_tensor(index);
   }
 }
 

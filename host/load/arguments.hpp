@@ -1,11 +1,10 @@
-// Fitting a caller's arguments to a schema, on the stack. Inline, as every call goes through it.
+// Fitting a caller's arguments to a schema, on the stack.
 #pragma once
 
 #include <archload/archload.h>
 
 #include <archload/types.hpp>
 #include <string>
-#include <vector>
 
 #include "binary/schema.hpp"
 #include "load/device_slots.hpp"
@@ -32,44 +31,50 @@ struct Signature {
   struct Param {
     uint32_t tag;
     uint32_t refused_flags;
-    archload_value default_value;
   };
 
   explicit Signature(const Schema& from);
 
+  // Whether the plugin can have these very values, followed by the defaults of the rest.
+  bool takes_as_given(const archload_value* args, size_t count, archload_device device) const {
+    if (count < least_positional || count > total) return false;
+    for (size_t index = 0; index < count; ++index) {
+      if (!is_ready(args[index], params[index], device)) return false;
+    }
+    return true;
+  }
+
+  static bool is_ready(const archload_value& value, Param param, archload_device device) {
+    if (value.tag != param.tag) return false;
+    if (value.tag != ARCHLOAD_VALUE_TENSOR) {
+      return value.tag != ARCHLOAD_VALUE_STRING || value.as.string != nullptr;
+    }
+    const archload_tensor* tensor = value.as.tensor;
+    if ((value.flags & param.refused_flags) != 0 || tensor == nullptr || tensor->device != device ||
+        tensor->data == nullptr || tensor->shape == nullptr || tensor->strides == nullptr ||
+        tensor->byte_offset != 0 || static_cast<uint32_t>(tensor->ndim) > ARCHLOAD_MAX_DIMS) {
+      return false;
+    }
+    int64_t sign_bits = 0;
+    for (int axis = 0; axis < tensor->ndim; ++axis) sign_bits |= tensor->shape[axis];
+    return sign_bits >= 0;
+  }
+
   const Schema& schema;
-  std::vector<Param> params;
+  size_t total;
   size_t least_positional = 0;  // every parameter from here on has a default
+  Param params[ARCHLOAD_MAX_ARGS] = {};
+  archload_value defaults[ARCHLOAD_MAX_ARGS] = {};
 };
 
+// For arguments that need arranging, converting or refusing.
 class BoundArguments {
  public:
-  BoundArguments(const Signature& signature, archload_device device, bool device_was_named)
-      : signature_(signature), device_(device), device_was_named_(device_was_named) {}
-
   // Throws ArgumentError.
-  const archload_value* bind(const archload_value* args, size_t count,
-                             const archload_call_options& options) {
-    const Signature::Param* params = signature_.params.data();
-    const size_t total = signature_.params.size();
-    if (options.keyword_count != 0 || count < signature_.least_positional || count > total) {
-      arrange_by_name(args, count, options);
-      args = values_;
-      count = total;
-    }
-    for (size_t index = 0; index < count; ++index) {
-      const archload_value value = args[index];
-      values_[index] = value;
-      if (value.tag != params[index].tag || (value.flags & params[index].refused_flags) != 0 ||
-          value.tag == ARCHLOAD_VALUE_STRING) {
-        convert(index);
-      } else if (value.tag == ARCHLOAD_VALUE_TENSOR && !is_ready(value.as.tensor)) {
-        normalise_tensor(index);
-      }
-    }
-    for (size_t index = count; index < total; ++index) values_[index] = params[index].default_value;
-    return values_;
-  }
+  BoundArguments(const Signature& signature, archload_device device, const archload_value* args,
+                 size_t count, const archload_call_options& options);
+
+  const archload_value* values() const { return values_; }
 
  private:
   struct TensorCopy {
@@ -77,21 +82,7 @@ class BoundArguments {
     int64_t strides[ARCHLOAD_MAX_DIMS];
   };
 
-  // Whether the plugin can have the caller's own struct.
-  bool is_ready(const archload_tensor* tensor) const {
-    if (tensor == nullptr || tensor->device != device_ || tensor->data == nullptr ||
-        tensor->shape == nullptr || tensor->strides == nullptr || tensor->byte_offset != 0 ||
-        static_cast<uint32_t>(tensor->ndim) > ARCHLOAD_MAX_DIMS) {
-      return false;
-    }
-    for (int axis = 0; axis < tensor->ndim; ++axis) {
-      if (tensor->shape[axis] < 0) return false;
-    }
-    return true;
-  }
-
-  void arrange_by_name(const archload_value* args, size_t count,
-                       const archload_call_options& options);
+  void arrange(const archload_value* args, size_t count, const archload_call_options& options);
   void convert(size_t index);
   void normalise_tensor(size_t index);
   void check_device(size_t index, archload_device device) const;

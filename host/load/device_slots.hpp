@@ -27,10 +27,10 @@ inline archload_device canonical_device(archload_device device) {
   }
 }
 
-// For a canonical device. kDeviceSlots or more if it has no slot.
+// kDeviceSlots or more if it has no slot. Only canonical devices have one.
 inline size_t slot_of(archload_device device) {
   if (device.type == ARCHLOAD_DEVICE_CUDA) return size_t{static_cast<uint32_t>(device.index)} + 1;
-  return device.type == ARCHLOAD_DEVICE_CPU ? 0 : kDeviceSlots;
+  return device.type == ARCHLOAD_DEVICE_CPU && device.index == 0 ? 0 : kDeviceSlots;
 }
 
 }  // namespace archload::host

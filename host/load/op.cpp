@@ -48,6 +48,15 @@ void supply_scratch(const std::string& op, uint64_t needed, const archload_call_
   }
 }
 
+inline void run(const std::string& op, const Binding& binding, Frame& frame,
+                const archload_call_options& options) {
+  if (binding.scratch != nullptr) {
+    supply_scratch(op, ask_scratch_bytes(op, binding, frame), options, frame.raw);
+  }
+  const archload_status status = binding.call(&frame.raw);
+  if (status != ARCHLOAD_OK) fail_in_plugin(op, frame, status);
+}
+
 // Naming a device lets tensors differ from it, but never has the CPU work on GPU memory alone.
 void refuse_gpu_work_on_cpu(const archload_value* args, size_t count) {
   bool any_on_gpu = false;
@@ -94,6 +103,11 @@ const Binding& Op::bind(archload_device device) const {
   return *binding.release();
 }
 
+const Binding* Op::find_binding(archload_device device) const {
+  const size_t slot = slot_of(device);
+  return slot < kDeviceSlots ? bindings_[slot].load(std::memory_order_acquire) : nullptr;
+}
+
 template <class Action>
 auto Op::with_frame(const archload_value* args, size_t count, const archload_call_options& options,
                     Action action) const {
@@ -103,14 +117,10 @@ auto Op::with_frame(const archload_value* args, size_t count, const archload_cal
         named ? canonical_device(options.device) : first_tensor_device(args, count);
     if (named && device.type == ARCHLOAD_DEVICE_CPU) refuse_gpu_work_on_cpu(args, count);
 
-    const size_t slot = slot_of(device);
-    const Binding* known =
-        slot < kDeviceSlots ? bindings_[slot].load(std::memory_order_acquire) : nullptr;
+    const Binding* known = find_binding(device);
     const Binding& binding = known != nullptr ? *known : bind(device);
-
-    BoundArguments bound(binding.signature, device, named);
-    Frame frame(device, bound.bind(args, count, options), binding.signature.params.size(),
-                binding.state, options.stream);
+    const BoundArguments bound(binding.signature, device, args, count, options);
+    Frame frame(device, bound.values(), binding.signature.total, binding.state, options.stream);
     return action(binding, frame);
   } catch (const ArgumentError& error) {
     fail(ARCHLOAD_INVALID_ARGUMENT, "{}: {}", full_name_, error.what());
@@ -119,12 +129,33 @@ auto Op::with_frame(const archload_value* args, size_t count, const archload_cal
 
 void Op::call(const archload_value* args, size_t count,
               const archload_call_options& options) const {
-  with_frame(args, count, options, [&](const Binding& binding, Frame& frame) {
-    if (binding.scratch != nullptr) {
-      supply_scratch(full_name_, ask_scratch_bytes(full_name_, binding, frame), options, frame.raw);
+  // The usual call: positional arguments that start with a tensor and need no adjusting.
+  if (count == 0 || options.keyword_count != 0 || options.device.type != ARCHLOAD_DEVICE_ANY ||
+      args[0].tag != ARCHLOAD_VALUE_TENSOR || args[0].as.tensor == nullptr) {
+    return adjust_and_call(args, count, options);
+  }
+  const archload_device device = args[0].as.tensor->device;
+  const Binding* binding = find_binding(device);
+  if (binding == nullptr || !binding->signature.takes_as_given(args, count, device)) {
+    return adjust_and_call(args, count, options);
+  }
+  const Signature& signature = binding->signature;
+  archload_value completed[ARCHLOAD_MAX_ARGS];
+  if (count != signature.total) {
+    for (size_t index = 0; index < signature.total; ++index) {
+      completed[index] = (index < count ? args : signature.defaults)[index];
     }
-    const archload_status status = binding.call(&frame.raw);
-    if (status != ARCHLOAD_OK) fail_in_plugin(full_name_, frame, status);
+    args = completed;
+  }
+  Frame frame(device, args, signature.total, binding->state, options.stream);
+  run(full_name_, *binding, frame, options);
+}
+
+// Out of line, to keep its stack and its handlers off the usual call's path.
+[[gnu::noinline]] void Op::adjust_and_call(const archload_value* args, size_t count,
+                                           const archload_call_options& options) const {
+  with_frame(args, count, options, [&](const Binding& binding, Frame& frame) {
+    run(full_name_, binding, frame, options);
   });
 }
 

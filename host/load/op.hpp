@@ -31,6 +31,9 @@ class Op {
   template <class Action>
   auto with_frame(const archload_value* args, size_t count, const archload_call_options& options,
                   Action action) const;
+  void adjust_and_call(const archload_value* args, size_t count,
+                       const archload_call_options& options) const;
+  const Binding* find_binding(archload_device device) const;
   const Binding& bind(archload_device device) const;
 
   Plugin& plugin_;
