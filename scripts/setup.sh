@@ -10,6 +10,7 @@ build libcli11-dev            CLI/App.hpp
 build libfmt-dev              fmt/core.h
 build libxxhash-dev           xxhash.h
 build nlohmann-json3-dev      nlohmann/json.hpp
+build libzip-dev              zip.h
 test  git                     git
 test  libgtest-dev            gtest/gtest.h
 test  libbenchmark-dev        benchmark/benchmark.h

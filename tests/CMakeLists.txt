@@ -35,4 +35,5 @@ function(archload_add_test name)
     PROPERTIES LABELS ${name} TIMEOUT 600)
 endfunction()
 
+add_subdirectory(audit)
 add_subdirectory(host)

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "audit/options.hpp"
 #include "select/request.hpp"
 
 namespace archload::host::cli {
@@ -37,6 +38,7 @@ struct VerifyArgs {
 int explain(const PluginArgs& args, bool json);
 int load(const PluginArgs& args, bool json);
 int inspect(const std::string& path, bool json);
+int audit(const AuditOptions& options, bool json);
 int find(const FindArgs& args, bool json);
 int doctor(const Strings& site_packages, bool json);
 int new_plugin(const std::string& name, bool json);

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "cli/commands.hpp"
+#include "cli/images.hpp"
 #include "cli/output.hpp"
 #include "select/coverage.hpp"
 #include "select/to_json.hpp"
@@ -35,10 +36,7 @@ void print_images(const DeviceCode& code) {
   const std::vector<ImageGroup> groups = group_images(code);
   if (groups.empty()) return print_field("Images:", "none");
   print_line("Images:");
-  for (const ImageGroup& group : groups) {
-    print_line("  {:<4}  {:<4}  {:>5} x  {:>9}", image_kind_name(group.kind), group.arch.text(),
-               group.count, human_bytes(group.bytes));
-  }
+  print_image_groups(groups);
   std::map<Coverage, Strings> gpus;
   for (const Version gpu : kListedGpus) gpus[coverage_of(code, gpu)].push_back(Arch{gpu}.folder());
   print_line("GPUs served:");

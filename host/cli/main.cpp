@@ -29,6 +29,9 @@ class CommandLine {
         .add_option("FILE", path_, "A shared library")
         ->required();
 
+    add_audit_options(add("audit", "Show which GPUs a library, folder or wheel serves",
+                          [this] { return audit(audit_, json_); }));
+
     add_site_packages(add("doctor", "Check the driver, devices, CUDA libraries and settings",
                           [this] { return doctor(site_packages_, json_); }),
                       site_packages_);
@@ -125,6 +128,15 @@ class CommandLine {
         ->required();
   }
 
+  void add_audit_options(CLI::App& command) {
+    command.add_option("PATH", audit_.path, "A shared library, a folder or a .whl")->required();
+    add_list(command, "--require", audit_.require,
+             "Fail unless these are served: [NAME=]sm80,sm90a; repeatable");
+    add_list(command, "--gpu", audit_.gpus, "Show these GPUs, not the usual ones")->delimiter(',');
+    command.add_option("--driver", audit_.driver, "Simulate a driver for this CUDA, such as 12.8");
+    add_list(command, "--provided", audit_.provided, "A glob of libraries that users will have");
+  }
+
   int report(const std::string& message, int status) const {
     if (json_) print_json({{"error", message}});
     std::fprintf(stderr, "archload: %s\n", printable_lines(message).c_str());
@@ -138,6 +150,7 @@ class CommandLine {
   FindArgs find_;
   VerifyArgs verify_;
   std::string cache_action_;
+  AuditOptions audit_;
   std::string path_;
   Strings site_packages_;
 };

@@ -45,6 +45,7 @@ constexpr CatalogEntry kCatalog[] = {
     {"nccl", Numbering::kSeparate, ""},
     {"cusparseLt", Numbering::kSeparate, ""},
     {"cutensor", Numbering::kSeparate, ""},
+    {"cutensorMg", Numbering::kSeparate, ""},
     {"cudss", Numbering::kSeparate, ""},
     {"nvshmem_host", Numbering::kSeparate, ""},
 };

@@ -19,6 +19,18 @@ namespace {
   throw WriteError(error, verb + (" " + path));
 }
 
+void write_and_close(int descriptor, const std::string& path, std::string_view content) {
+  int error = 0;
+  while (!content.empty() && error == 0) {
+    const ssize_t written = write(descriptor, content.data(), content.size());
+    if (written >= 0) content.remove_prefix(static_cast<size_t>(written));
+    if (written < 0 && errno != EINTR) error = errno;
+  }
+  // Network file systems report a full disk only here.
+  if (close(descriptor) != 0 && error == 0) error = errno;
+  if (error != 0) throw WriteError(error, "write " + path);
+}
+
 FileTime to_time(const timespec& time) {
   return FileTime(std::chrono::duration_cast<FileTime::duration>(
       std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec)));
@@ -40,15 +52,13 @@ void write_new_file(const std::string& path, std::string_view content, Access ac
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                               access == Access::kOwner ? 0644 : 0666);
   if (descriptor < 0) fail_to("create", path);
-  int error = 0;
-  while (!content.empty() && error == 0) {
-    const ssize_t written = write(descriptor, content.data(), content.size());
-    if (written >= 0) content.remove_prefix(static_cast<size_t>(written));
-    if (written < 0 && errno != EINTR) error = errno;
-  }
-  // Network file systems report a full disk only here.
-  if (close(descriptor) != 0 && error == 0) error = errno;
-  if (error != 0) throw WriteError(error, "write " + path);
+  write_and_close(descriptor, path, content);
+}
+
+void append_to_file(const std::string& path, std::string_view content) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (descriptor < 0) fail_to("write", path);
+  write_and_close(descriptor, path, content);
 }
 
 void make_link(const std::string& target, const std::string& link) {

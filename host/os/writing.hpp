@@ -23,6 +23,7 @@ enum class Access { kOwner, kByUmask };
 bool make_folders(const std::string& path, Access access);
 // Fails if the file exists.
 void write_new_file(const std::string& path, std::string_view content, Access access);
+void append_to_file(const std::string& path, std::string_view content);
 void make_link(const std::string& target, const std::string& link);
 // Atomic: a reader sees the old file or the new one.
 void replace_file(const std::string& from, const std::string& to);

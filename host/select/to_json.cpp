@@ -3,10 +3,6 @@
 namespace archload::host {
 namespace {
 
-Json version_or_null(const std::optional<Version>& version) {
-  return version ? Json(version->text()) : Json();
-}
-
 Json manifest_json(const Manifest& manifest) {
   Json json{{"name", manifest.name}, {"version", manifest.version}, {"abi", manifest.abi}};
   if (!manifest.abi_is_served()) return json;

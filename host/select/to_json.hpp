@@ -7,6 +7,10 @@
 
 namespace archload::host {
 
+inline Json version_or_null(const std::optional<Version>& version) {
+  return version ? Json(version->text()) : Json();
+}
+
 Json to_json(const Report& report);
 Json to_json(const std::vector<Schema>& ops);
 Json to_json(const std::vector<ImageGroup>& images);

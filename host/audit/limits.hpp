@@ -1,0 +1,18 @@
+// Bounds on what a wheel or a folder can make an audit do. docs/packagers.md lists them.
+#pragma once
+
+#include <cstdint>
+
+namespace archload::host::audit::limits {
+
+constexpr uint64_t kEntries = 1'000'000;
+constexpr uint64_t kLibraries = 10'000;
+constexpr uint64_t kFolderDepth = 100;
+constexpr uint64_t kLibraryBytes = 4'000'000'000;
+constexpr uint64_t kUnpackedBytes = 16'000'000'000;
+constexpr uint64_t kMetadataBytes = 16'000'000;
+// Libraries shrink about 3 times in a zip, and a run of zeros 1000 times.
+constexpr uint64_t kExpansion = 200;
+constexpr uint64_t kBytesFreeToExpand = 64'000'000;
+
+}  // namespace archload::host::audit::limits

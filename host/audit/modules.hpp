@@ -1,0 +1,39 @@
+// A package's libraries grouped by name and root, and which of them a target would get.
+#pragma once
+
+#include "audit/package.hpp"
+#include "select/coverage.hpp"
+#include "select/report.hpp"
+
+namespace archload::host::audit {
+
+struct Module {
+  std::string name;
+  std::string root;  // on disk
+  std::vector<const Library*> libraries{};
+  // It has device code or variants, and is not merely another library's dependency.
+  bool serves_gpus = false;
+
+  // With a manifest: an archload plugin, whose variants can share a process.
+  bool is_plugin() const;
+  bool has_variants() const;
+};
+
+std::vector<Module> find_modules(const Package& package);
+
+struct Choice {
+  const Library* library = nullptr;  // null if none would load
+  Coverage coverage = Coverage::kNone;
+  std::string refusal{};  // why none would
+};
+
+// By the host's own search and judging, as if this package were all that is installed.
+Choice choose(const Package& package, const Module& module, const Target& target);
+
+// The library's device code, with that of the package's own libraries that it needs.
+DeviceCode code_behind(const Library& library);
+
+// By the library's own images alone.
+Coverage own_coverage(const Library& library, const Target& target);
+
+}  // namespace archload::host::audit

@@ -1,0 +1,12 @@
+// An audit as JSON. The keys are a contract: add to them, never rename them.
+#pragma once
+
+#include "audit/audit.hpp"
+#include "base/json.hpp"
+
+namespace archload::host::audit {
+
+// All but the problems.
+Json audit_json(const Audit& audit);
+
+}  // namespace archload::host::audit

@@ -1,0 +1,79 @@
+#include "audit/zip_archive.hpp"
+
+#include <zip.h>
+
+#include "audit/limits.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
+
+namespace archload::host::audit {
+namespace {
+
+std::string describe_open_error(int code) {
+  if (code == ZIP_ER_NOZIP) return "it is not a zip archive, or its download was cut short";
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string words = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  return "it is a damaged zip archive: " + words;
+}
+
+bool is_link(zip* archive, uint64_t index) {
+  constexpr uint32_t kUnixLinkType = 0xA;
+  uint8_t system = 0;
+  uint32_t attributes = 0;
+  zip_file_get_external_attributes(archive, index, 0, &system, &attributes);
+  return system == ZIP_OPSYS_UNIX && attributes >> 28 == kUnixLinkType;
+}
+
+}  // namespace
+
+ZipArchive::ZipArchive(std::string path) : path_(std::move(path)), archive_(nullptr, zip_discard) {
+  try {
+    size_ = os::InputFile(path_).size();  // libzip would wait for ever on a FIFO
+  } catch (const os::UnreadableFile& error) {
+    refuse(fmt::format("it {}", error.what()));
+  }
+  if (size_ == 0) refuse("it is empty");
+  int code = 0;
+  archive_.reset(zip_open(path_.c_str(), ZIP_RDONLY, &code));
+  if (!archive_) refuse(describe_open_error(code));
+
+  const auto count = static_cast<uint64_t>(zip_get_num_entries(archive_.get(), 0));
+  if (count > limits::kEntries) {
+    refuse(fmt::format("it holds more entries than the limit of {}", limits::kEntries));
+  }
+  for (uint64_t index = 0; index < count; ++index) {
+    zip_stat_t status;
+    if (zip_stat_index(archive_.get(), index, 0, &status) != 0) {
+      refuse(fmt::format("it is a damaged zip archive: {}", zip_strerror(archive_.get())));
+    }
+    entries_.push_back({index, status.name, status.size, is_link(archive_.get(), index)});
+  }
+}
+
+void ZipArchive::read(const ZipEntry& entry,
+                      const std::function<void(std::string_view)>& take) const {
+  const auto unreadable = [&](const char* why) {
+    refuse(fmt::format("{} cannot be unpacked: {}", in_quotes(entry.name), why));
+  };
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
+      zip_fopen_index(archive_.get(), entry.index, 0), zip_fclose);
+  if (!file) unreadable(zip_strerror(archive_.get()));
+  std::string chunk(std::min<uint64_t>(entry.size + 1, 1 << 20), '\0');
+  uint64_t left = entry.size;
+  while (const zip_int64_t got = zip_fread(file.get(), chunk.data(), chunk.size())) {
+    if (got < 0) unreadable(zip_file_strerror(file.get()));
+    const auto count = static_cast<uint64_t>(got);
+    if (count > left) unreadable("it is larger than the archive declares");
+    left -= count;
+    take({chunk.data(), count});
+  }
+}
+
+void ZipArchive::refuse(const std::string& why) const {
+  fail(ARCHLOAD_UNUSABLE, "{} cannot be audited: {}.", printable(path_), why);
+}
+
+}  // namespace archload::host::audit

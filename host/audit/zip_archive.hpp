@@ -1,0 +1,41 @@
+// Reading a zip archive through libzip. Everything here throws HostError.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct zip;
+
+namespace archload::host::audit {
+
+struct ZipEntry {
+  uint64_t index;
+  std::string name;
+  uint64_t size;  // unpacked, as the archive declares it
+  bool is_link;
+};
+
+class ZipArchive {
+ public:
+  explicit ZipArchive(std::string path);
+
+  uint64_t size() const { return size_; }
+  const std::vector<ZipEntry>& entries() const { return entries_; }
+
+  // Never gives more than the entry's declared size.
+  void read(const ZipEntry& entry, const std::function<void(std::string_view)>& take) const;
+
+  [[noreturn]] void refuse(const std::string& why) const;
+
+ private:
+  std::string path_;
+  uint64_t size_ = 0;
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  std::vector<ZipEntry> entries_;
+};
+
+}  // namespace archload::host::audit
