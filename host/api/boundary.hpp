@@ -13,6 +13,7 @@
 namespace archload::host {
 
 struct Report;
+struct Request;
 
 // Records the exception in flight as this thread's last error.
 archload_status record_current_exception();
@@ -49,6 +50,8 @@ Strings to_strings(const char* const* list);
 
 // For archload_free.
 char* copy_out(const std::string& text);
+
+const Request& request_of(const archload_plugin* handle);
 
 archload_report* make_report_handle(Report report);
 

@@ -53,6 +53,10 @@ archload_status with_call_options(const archload_value* args, size_t arg_count,
 
 }  // namespace
 
+const Request& archload::host::request_of(const archload_plugin* handle) {
+  return plugin_of(handle).request();
+}
+
 archload_status archload_open(const char* name, const archload_options* options,
                               archload_plugin** plugin) {
   return guarded([&] {

@@ -152,6 +152,24 @@ ARCHLOAD_API archload_status archload_scratch_bytes(const archload_op* op,
                                                     const archload_call_options* options,
                                                     uint64_t* bytes);
 
+/* ---- Python extension modules ---- */
+
+typedef struct archload_python_options {
+  uint32_t size;
+  const char* const* suffixes; /* of a module's files, best first: ".abi3.so", ".so", ".py" */
+  const char* normal_import;   /* the file that `import NAME` would find, tried last; or NULL */
+  const char* imported;        /* a file in use, which is then the only one that can win; or NULL */
+} archload_python_options;
+
+/* Searches under the handle's name and options for an ordinary Python module rather than a plugin.
+ * A compiled winner is loaded, so its static initialisers have run, and is left for Python to
+ * import. ARCHLOAD_DEVICE_ANY asks for one file that serves every visible GPU. Nothing is built or
+ * remembered. */
+ARCHLOAD_API archload_status archload_load_python_module(const archload_plugin* plugin,
+                                                         archload_device device,
+                                                         const archload_python_options* options,
+                                                         archload_report** report);
+
 /* ---- The machine ---- */
 
 /* The number of GPUs that CUDA would show; 0 without a working driver. */

@@ -21,6 +21,7 @@ from ._op import ArgInfo, Op, OpInfo
 from ._paths import cmake_dir, command_path, include_dir, library_dir
 from ._plugin import Plugin, open
 from ._report import Candidate, Report
+from ._variants import import_variant
 
 __all__ = [
     "ArgInfo",
@@ -43,6 +44,7 @@ __all__ = [
     "find_cuda_library",
     "gpu_capability",
     "gpu_count",
+    "import_variant",
     "include_dir",
     "inspect",
     "library_dir",

@@ -18,6 +18,7 @@ void bind_logging(nb::module_& module);
 void bind_machine(nb::module_& module);
 void bind_op(nb::module_& module);
 void bind_plugin(nb::module_& module);
+void bind_variants(nb::module_& module);
 
 // Text crosses in the file system's encoding, so that any path survives.
 std::string to_text(nb::handle text_or_path);

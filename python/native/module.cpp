@@ -10,4 +10,5 @@ NB_MODULE(_core, module) {
   bind_machine(module);
   bind_op(module);
   bind_plugin(module);
+  bind_variants(module);
 }

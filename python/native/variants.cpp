@@ -1,0 +1,40 @@
+// _core.load_python_module, behind archload.import_variant.
+#include "bindings.hpp"
+
+namespace archload::python {
+namespace {
+
+// The host logs while it finds the driver and the GPUs, with its locks held. That is done once.
+void meet_the_driver(Device device) {
+  const WithoutGil released;
+  char* path = nullptr;
+  archload_find_cuda_library("driver", nullptr, &path, nullptr);
+  archload_free(path);
+  int32_t count = 0;
+  if (device.type != ARCHLOAD_DEVICE_CPU) archload_gpu_count(&count);
+}
+
+nb::object load_python_module(const Plugin& plugin, nb::handle pair, nb::handle suffixes,
+                              nb::handle normal_import, nb::handle imported) {
+  const Device device = to_device(pair);
+  const std::vector<std::string> suffix_texts = to_texts(suffixes);
+  std::vector<const char*> suffix_list(suffix_texts.size() + 1);
+  for (size_t index = 0; index < suffix_texts.size(); ++index) {
+    suffix_list[index] = suffix_texts[index].c_str();
+  }
+  const std::string normal_path = to_text(normal_import);
+  const std::string imported_path = to_text(imported);
+  const archload_python_options options{sizeof options, suffix_list.data(), normal_path.c_str(),
+                                        imported_path.c_str()};
+  meet_the_driver(device);
+  // With the GIL, as in any import: a module's static initialisers may count on it.
+  archload_report* report = nullptr;
+  throw_if_failed(archload_load_python_module(plugin.handle(), device, &options, &report));
+  return from_report(Report(report));
+}
+
+}  // namespace
+
+void bind_variants(nb::module_& module) { module.def("load_python_module", load_python_module); }
+
+}  // namespace archload::python
