@@ -26,3 +26,7 @@ if(NOT SKBUILD)
   set(only_on_request EXCLUDE_FROM_ALL)
 endif()
 install(TARGETS archload_python LIBRARY DESTINATION . COMPONENT python ${only_on_request})
+
+if(ARCHLOAD_BUILD_TESTS AND ARCHLOAD_BUILD_COMMON_OPS)
+  add_subdirectory("${PROJECT_SOURCE_DIR}/tests/python" "${PROJECT_BINARY_DIR}/tests/python")
+endif()

@@ -14,6 +14,7 @@ build libzip-dev              zip.h
 test  git                     git
 test  libgtest-dev            gtest/gtest.h
 test  libbenchmark-dev        benchmark/benchmark.h
+test  python3-dev             python-headers
 venv  python3-venv            python:ensurepip
 fuzz  clang                   clang++
 '
@@ -21,6 +22,9 @@ fuzz  clang                   clang++
 is_present() {
   case $1 in
     python:*) python3 -c "import ${1#*:}" ;;
+    python-headers)
+      [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]
+      ;;
     cmake:*)
       # Boost's headers are often there without this library.
       local prefix IFS=:

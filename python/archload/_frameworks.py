@@ -117,7 +117,7 @@ def plain_number(value: Any) -> bool | int | float:
         return int(value)
     if hasattr(value, "__float__") and kind in (None, "f", "V"):
         return float(value)
-    raise TypeError(f"a {type(value).__name__} is neither a tensor, a real number nor a string")
+    raise TypeError(f"{type(value).__name__} is not a kind of tensor, real number or string")
 
 
 def empty(like: Any, shape: tuple[int, ...], dtype_name: str | None = None) -> Any:

@@ -2,7 +2,7 @@
 
 namespace archload::python {
 
-void* Scratch::allocate(void* context, Device device, uint64_t bytes) noexcept {
+void* Scratch::allocate(void* context, Device device, uint64_t bytes) noexcept try {
   auto& self = *static_cast<Scratch*>(context);
   if (bytes > INT64_MAX) return nullptr;
   const bool on_cpu = device.type == ARCHLOAD_DEVICE_CPU;
@@ -19,6 +19,8 @@ void* Scratch::allocate(void* context, Device device, uint64_t bytes) noexcept {
   // NumPy's allocator is the C heap.
   self.heap_ = std::malloc(bytes);
   return self.heap_;
+} catch (const std::exception&) {
+  return nullptr;
 }
 
 void* Scratch::from_exchange_api(Device device, int64_t bytes) {

@@ -1,0 +1,106 @@
+"""What archload costs in Python, each figure beside its peer in one run.
+
+Needs torch, apache-tvm-ffi and cuda-pathfinder. A peer that cannot run is shown as missing.
+"""
+
+import importlib.util
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from timeit import Timer
+
+import torch
+
+import archload
+import archload.ops
+
+Sampler = Callable[[], float]
+
+
+def compare(title: str, ours: Sampler, peer_name: str, peer: Sampler, rounds: int) -> None:
+    """Prints medians of samples taken in turn, so that drift hits both sides alike."""
+    ours(), peer()
+    samples = [(ours(), peer()) for _ in range(rounds)]
+    our_time, peer_time = (statistics.median(side) * 1e6 for side in zip(*samples, strict=True))
+    print(
+        f"{title}: archload {our_time:.3f} µs, {peer_name} {peer_time:.3f} µs, "
+        f"ratio {our_time / peer_time:.2f}"
+    )
+
+
+def host_time(statement: str, calls: int, **names: object) -> Sampler:
+    """Seconds a call. The GPU's queue starts empty and never fills, so nothing waits for it."""
+    timer = Timer(statement, globals=names)
+
+    def sample() -> float:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return timer.timeit(calls) / calls
+
+    return sample
+
+
+def import_time(module: str) -> Sampler:
+    """Seconds for the import statement alone, in a new interpreter."""
+    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    return lambda: float(subprocess.check_output([sys.executable, "-c", code]))
+
+
+def is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+def compare_no_ops(device: str) -> None:
+    import tvm_ffi
+    import tvm_ffi.testing
+
+    no_op = archload.open("no_op", sources=Path(__file__).with_name("no_op.cpp")).op("no_op")
+    tensors = {name: torch.zeros(4, device=device) for name in "abc"}
+    ours, theirs = (
+        host_time("f(a, b, c)", 10_000, f=function, **tensors)
+        for function in (no_op, tvm_ffi.get_global_func("testing.nop"))
+    )
+    compare(f"no-op with three {device} tensors", ours, "apache-tvm-ffi", theirs, 51)
+
+
+def compare_rmsnorms() -> None:
+    x, weight, out = (
+        torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+        for shape in [(1, 4096), (4096,), (1, 4096)]
+    )
+    rms_norm, rmsnorm = torch.nn.functional.rms_norm, archload.ops.rmsnorm
+    torch.testing.assert_close(
+        rmsnorm(x, weight, 1e-6, out=out), rms_norm(x, (4096,), weight, 1e-6)
+    )
+    ours = host_time("f(x, w, 1e-6, out=out)", 200, f=rmsnorm, x=x, w=weight, out=out)
+    theirs = host_time("f(x, (4096,), w, 1e-6)", 200, f=rms_norm, x=x, w=weight)
+    compare("rmsnorm, 1 x 4096 in bf16", ours, "PyTorch", theirs, 301)
+
+
+def main() -> None:
+    has_gpu = torch.cuda.is_available()
+    gpu = torch.cuda.get_device_name() if has_gpu else "no GPU"
+    print(f"Python {sys.version.split()[0]}, PyTorch {torch.__version__}, {gpu}")
+    if is_installed("tvm_ffi"):
+        for device in ["cpu", "cuda"] if has_gpu else ["cpu"]:
+            compare_no_ops(device)
+    else:
+        print("no-op: apache-tvm-ffi is missing")
+    if has_gpu:
+        compare_rmsnorms()
+    else:
+        print("rmsnorm: a GPU is missing")
+    if is_installed("cuda.pathfinder"):
+        peer = import_time("cuda.pathfinder")
+        compare("import", import_time("archload"), "cuda-pathfinder", peer, 15)
+    else:
+        print("import: cuda-pathfinder is missing")
+
+
+if __name__ == "__main__":
+    main()

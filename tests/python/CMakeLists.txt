@@ -1,0 +1,12 @@
+# The tests that import PyTorch share a process, since importing it takes seconds.
+set(with_torch test_ops.py test_streams.py test_torch.py)
+list(TRANSFORM with_torch PREPEND --ignore= OUTPUT_VARIABLE without_torch)
+
+function(add_pytest name)
+  add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -B -m pytest -p no:cacheprovider ${ARGN}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES LABELS python TIMEOUT 900 ENVIRONMENT
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;ARCHLOAD_TEST_BUILD_DIR=${PROJECT_BINARY_DIR}")
+endfunction()
+add_pytest(python.package . ${without_torch})
+add_pytest(python.frameworks ${with_torch})

@@ -1,0 +1,78 @@
+import os
+
+import pytest
+
+import archload
+from support import CHECKOUT, HERE, import_for_gpu, run, skip_for_gpu
+
+for name in list(os.environ):
+    if name.startswith("ARCHLOAD_") and not name.startswith("ARCHLOAD_TEST_"):
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARCHLOAD_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def probe_root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("probe")
+    # Naming a CUDA version without holding any image lets the file serve every GPU.
+    flags = [
+        "-std=c++17",
+        "-shared",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-DARCHLOAD_CUDA_VERSION=12.0",
+    ]
+    files = [HERE / "plugins" / "probe.cpp", "-o", root / "probe.so"]
+    run(os.environ.get("CXX", "c++"), *flags, "-I", archload.include_dir(), *files)
+    return root
+
+
+@pytest.fixture(scope="session")
+def probe(probe_root):
+    return archload.open("probe", roots=probe_root)
+
+
+@pytest.fixture(scope="session")
+def two_fake_gpus(tmp_path_factory):
+    """The environment of a process that sees a 9.0 and a 12.0 GPU, which cannot run kernels."""
+    folder = tmp_path_factory.mktemp("stand_in")
+    for source, soname in ("driver", "libcuda.so.1"), ("nvml", "libnvidia-ml.so.1"):
+        files = [CHECKOUT / "tests" / "support" / f"stand_in_{source}.c", "-o", folder / soname]
+        flags = ["-shared", "-fPIC", f"-Wl,-soname,{soname}", "-I", CHECKOUT / "tests"]
+        run(os.environ.get("CC", "cc"), *flags, *files)
+    return {"LD_LIBRARY_PATH": folder, "STAND_IN_GPUS": "9.0,12.0", "CUDA_VISIBLE_DEVICES": None}
+
+
+@pytest.fixture
+def gpu():
+    if archload.gpu_count() == 0:
+        skip_for_gpu("there is no GPU")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is not installed")
+
+
+@pytest.fixture
+def cuda_torch(gpu):
+    module = import_for_gpu("torch")
+    if not module.cuda.is_available():
+        skip_for_gpu("PyTorch cannot use the GPU")
+    return module
+
+
+@pytest.fixture
+def cupy(gpu):
+    return import_for_gpu("cupy")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Each of PyTorch's devices."""
+    request.getfixturevalue("torch" if request.param == "cpu" else "cuda_torch")
+    return request.param

@@ -1,0 +1,54 @@
+"""Helpers of the Python tests."""
+
+import importlib
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+HERE = Path(__file__).parent
+CHECKOUT = HERE.parent.parent
+REVERSE_SOURCE = HERE / "plugins" / "reverse.cu"
+
+
+def skip_for_gpu(reason):
+    if os.environ.get("ARCHLOAD_TEST_REQUIRE_GPU") == "1":
+        pytest.fail(f"ARCHLOAD_TEST_REQUIRE_GPU is set, but {reason}")
+    pytest.skip(reason)
+
+
+def import_for_gpu(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        skip_for_gpu(f"{name} is not installed")
+
+
+def run(*command, env=None, **options):
+    """Runs a command that must succeed. A variable that is None in `env` is removed."""
+    merged = {key: str(value) for key, value in {**os.environ, **(env or {})}.items() if value}
+    done = subprocess.run(
+        [str(part) for part in command], env=merged, capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, f"{command} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done
+
+
+def run_python(code, **env):
+    """Runs code in a new interpreter that can import these helpers."""
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HERE)]))
+    program = "import archload\n" + textwrap.dedent(code)
+    return run(sys.executable, "-c", program, env={"PYTHONPATH": path, **env}, timeout=120)
+
+
+def seen_by(probe):
+    """What the probe plugin's latest `observe` or `tick` received."""
+    values = np.zeros(6, np.int64)
+    probe.recall(values)
+    names = ("device_type", "device_index", "stream", "data", "scratch", "scratch_bytes")
+    return SimpleNamespace(**dict(zip(names, values.tolist(), strict=True)))

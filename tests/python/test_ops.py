@@ -1,0 +1,198 @@
+"""archload.ops with each framework, against float64. The C++ suite covers the kernels' corners."""
+
+import inspect
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import archload
+from archload import ops
+
+
+@pytest.fixture(params=["numpy", "torch-cpu", "torch-cuda", "cupy"])
+def framework(request):
+    """`put` copies a NumPy array to the framework, and `get` brings a tensor back."""
+    if request.param == "numpy":
+        return SimpleNamespace(put=np.array, get=np.array)
+    if request.param == "cupy":
+        cupy = request.getfixturevalue("cupy")
+        return SimpleNamespace(put=cupy.array, get=cupy.asnumpy)
+    device = request.param.removeprefix("torch-")
+    torch = request.getfixturevalue("torch" if device == "cpu" else "cuda_torch")
+    return SimpleNamespace(
+        put=lambda array: torch.tensor(array, device=device), get=lambda x: x.cpu().numpy()
+    )
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def assert_close(actual, expected):
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def norm(x, weight, eps):
+    return x / np.sqrt(np.mean(x.astype(float) ** 2, -1, keepdims=True) + eps) * weight
+
+
+def softmax(x):
+    powers = np.exp(x.astype(float))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+SIGNATURES = {
+    "rmsnorm gemma_rmsnorm": "input, weight, eps=1e-06, out=None, enable_pdl=None",
+    "fused_add_rmsnorm gemma_fused_add_rmsnorm": (
+        "input, residual, weight, eps=1e-06, enable_pdl=None"
+    ),
+    "silu_and_mul gelu_and_mul gelu_tanh_and_mul": "input, out=None",
+    "rotary_embedding": "positions, query, key, head_size, cos_sin_cache, is_neox=True",
+    "sgl_per_token_quant_fp8": "input, output_q, output_s",
+    "topk_softmax": (
+        "topk_weights, topk_ids, gating_output, renormalize=False, moe_softcapping=0.0, "
+        "correction_bias=None"
+    ),
+    "merge_state_v2": "v_a, s_a, v_b, s_b, v_merged=None, s_merged=None",
+    "top_k_renorm_probs top_k_renorm_prob": "probs, top_k",
+    "top_p_renorm_probs top_p_renorm_prob": "probs, top_p",
+    "fused_add_rmsnorm_quant_fp8": "input, residual, weight, output_q, output_s, eps=1e-06",
+}
+
+
+def test_every_op_has_a_function_with_sgl_kernels_signature():
+    for names, expected in SIGNATURES.items():
+        for name in names.split():
+            parameters = inspect.signature(getattr(ops, name)).parameters.values()
+            assert ", ".join(str(p.replace(annotation=p.empty)) for p in parameters) == expected
+    assert {info.name for info in ops.plugin.ops()} <= set(" ".join(SIGNATURES).split())
+
+
+@pytest.mark.parametrize(("op", "offset"), [(ops.rmsnorm, 0), (ops.gemma_rmsnorm, 1)])
+def test_norms(framework, op, offset):
+    x, weight = normal(5, 3, 67), normal(67, seed=1)
+    tensors = framework.put(x), framework.put(weight)
+    made = op(*tensors)
+    assert type(made) is type(tensors[0])
+    assert_close(framework.get(made), norm(x, offset + weight, 1e-6))
+    assert op(*tensors, eps=0.5, out=made, enable_pdl=False) is made
+    assert_close(framework.get(made), norm(x, offset + weight, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("op", "offset"), [(ops.fused_add_rmsnorm, 0), (ops.gemma_fused_add_rmsnorm, 1)]
+)
+def test_fused_norms(framework, op, offset):
+    x, residual, weight = normal(5, 64), normal(5, 64, seed=1), normal(64, seed=2)
+    tensors = [framework.put(each) for each in (x, residual, weight)]
+    op(*tensors, 0.5)
+    assert_close(framework.get(tensors[0]), norm(x + residual, offset + weight, 0.5))
+    assert_close(framework.get(tensors[1]), x + residual)
+
+
+@pytest.mark.parametrize(
+    ("op", "gate"),
+    [
+        (ops.silu_and_mul, lambda x: 1 / (1 + math.exp(-x))),
+        (ops.gelu_and_mul, lambda x: (1 + math.erf(x / 2**0.5)) / 2),
+        (
+            ops.gelu_tanh_and_mul,
+            lambda x: (1 + math.tanh(0.7978845608 * (x + 0.044715 * x**3))) / 2,
+        ),
+    ],
+)
+def test_gated_activations(framework, op, gate):
+    x = normal(2, 3, 70)
+    expected = x[..., :35] * np.vectorize(gate)(x[..., :35].astype(float)) * x[..., 35:]
+    assert_close(framework.get(op(framework.put(x))), expected)
+    out = framework.put(np.zeros((2, 3, 35), np.float32))
+    assert op(framework.put(x), out) is out
+    assert_close(framework.get(out), expected)
+
+
+@pytest.mark.parametrize("is_neox", [True, False])
+def test_rotary_embedding(framework, is_neox):
+    positions, heads, cache = np.array([3, 0, 7]), normal(3, 2, 16), normal(8, 8, seed=1)
+    first, second = (np.s_[:4], np.s_[4:8]) if is_neox else (np.s_[:8:2], np.s_[1:8:2])
+    cos, sin = np.split(cache[positions, None], 2, -1)
+    expected = heads.copy()
+    expected[..., first] = heads[..., first] * cos - heads[..., second] * sin
+    expected[..., second] = heads[..., second] * cos + heads[..., first] * sin
+    positions, cache = framework.put(positions), framework.put(cache)
+    query, key, alone = (framework.put(heads) for _ in range(3))
+    ops.rotary_embedding(positions, query, key, 16, cache, is_neox)
+    ops.rotary_embedding(positions, alone, None, 16, cache, is_neox=is_neox)
+    for rotated in query, key, alone:
+        assert_close(framework.get(rotated), expected)
+
+
+def test_topk_softmax(framework):
+    logits, bias = normal(6, 20), normal(20, seed=1)
+    weights, ids = (framework.put(np.zeros((6, 3), dtype)) for dtype in (np.float32, np.int32))
+    ops.topk_softmax(weights, ids, framework.put(logits), True, 2.0, framework.put(bias))
+    probs = softmax(2 * np.tanh(logits / 2) + bias)
+    best = np.argsort(-probs)[:, :3]
+    kept = np.take_along_axis(probs, best, 1)
+    assert framework.get(ids).tolist() == best.tolist()
+    assert_close(framework.get(weights), kept / kept.sum(1, keepdims=True))
+
+
+def test_merge_state_v2(framework):
+    v_a, s_a, v_b, s_b = (
+        normal(4, 2, 8),
+        normal(4, 2),
+        normal(4, 2, 8, seed=1),
+        normal(4, 2, seed=2),
+    )
+    tensors = [framework.put(each) for each in (v_a, s_a, v_b, s_b)]
+    v, s = ops.merge_state_v2(*tensors)
+    total = np.logaddexp(s_a, s_b)
+    share = np.exp(s_a - total)[..., None]
+    assert_close(framework.get(v), share * v_a + (1 - share) * v_b)
+    assert_close(framework.get(s), total)
+    again = ops.merge_state_v2(*tensors, v_merged=v, s_merged=s)
+    assert again[0] is v
+    assert again[1] is s
+
+
+@pytest.mark.parametrize(
+    ("op", "scalar", "per_row"),
+    [
+        (ops.top_k_renorm_probs, 2, np.array([2, 1], np.int32)),
+        (ops.top_p_renorm_probs, 0.6, np.array([0.6, 0.3], np.float32)),
+    ],
+)
+def test_renormalisation(framework, op, scalar, per_row):
+    probs = framework.put(np.array([[0.0625, 0.5, 0.1875, 0.25]] * 2, np.float16))
+    two, one = [0, 2 / 3, 0, 1 / 3], [0, 1, 0, 0]
+    assert framework.get(op(probs, scalar)).dtype == np.float32
+    assert_close(framework.get(op(probs, scalar)), np.array([two, two]))
+    assert_close(framework.get(op(probs, framework.put(per_row))), np.array([two, one]))
+
+
+def test_zero_rows_succeed(framework):
+    out = ops.rmsnorm(framework.put(normal(0, 8)), framework.put(normal(8)))
+    assert tuple(out.shape) == (0, 8)
+
+
+def test_an_output_is_dense_even_when_the_input_is_broadcast():
+    x = np.broadcast_to(normal(8), (3, 8))
+    assert_close(ops.rmsnorm(x, x[0]), norm(x, x[0], 1e-6))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ops.rmsnorm(normal(2, 8), normal(7)), "rmsnorm: 'weight'"),
+        (lambda: ops.rmsnorm([1.0], normal(1)), "rmsnorm: 'input' must be a tensor"),
+        (lambda: ops.rmsnorm(np.float32(1), normal(1)), "rmsnorm: '"),
+        (lambda: ops.silu_and_mul(normal(2, 7)), "silu_and_mul: 'input' must have an even"),
+        (lambda: ops.top_k_renorm_probs(normal(2, 7), 1.5), "top_k_renorm_probs: 'top_k'"),
+    ],
+)
+def test_errors_name_the_op_and_the_argument(call, message):
+    with pytest.raises(archload.InvalidArgumentError, match=f"^common_ops.{message}"):
+        call()

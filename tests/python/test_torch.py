@@ -1,0 +1,180 @@
+"""PyTorch's tensors, custom ops and compiler, on the CPU and the GPU."""
+
+import pytest
+
+import archload
+from archload import ops
+from support import run_python, seen_by
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_results_match_pytorch(torch, device, dtype):
+    functional = torch.nn.functional
+    dtype = getattr(torch, dtype)
+    x = torch.randn(33, 1100, device=device, dtype=dtype)[:, 3:1027]
+    weight = torch.nn.Parameter(torch.randn(1024, device=device, dtype=dtype))
+    gate, up = x.float().chunk(2, -1)
+    for actual, expected in [
+        (ops.rmsnorm(x, weight), functional.rms_norm(x.float(), [1024], weight.float(), 1e-6)),
+        (ops.silu_and_mul(x), functional.silu(gate) * up),
+        (ops.gelu_and_mul(x), functional.gelu(gate) * up),
+        (ops.gelu_tanh_and_mul(x), functional.gelu(gate, approximate="tanh") * up),
+    ]:
+        torch.testing.assert_close(actual, expected.to(dtype))
+
+
+def test_quantisation_matches_pytorch(torch, device):
+    x, residual = torch.randn(2, 9, 256, device=device)
+    weight = torch.randn(256, device=device)
+    codes = torch.empty_like(x, dtype=torch.float8_e4m3fn)
+    scales = torch.empty(9, 1, device=device)
+
+    ops.sgl_per_token_quant_fp8(x, codes, scales)
+    torch.testing.assert_close(scales, x.abs().amax(1, keepdim=True) / 448)
+    assert torch.equal(codes.float(), (x * (1 / scales)).clamp(-448, 448).to(codes.dtype).float())
+
+    total = x + residual
+    ops.fused_add_rmsnorm_quant_fp8(x, residual, weight, codes, scales, 0.5)
+    assert torch.equal(residual, total)
+    normed = torch.nn.functional.rms_norm(total, [256], weight, 0.5)
+    torch.testing.assert_close(codes.float() * scales, normed, rtol=0.07, atol=1e-3)
+
+
+def test_tensors_and_scratch_are_pytorchs_own(torch, device, probe):
+    x = torch.zeros(8, device=device)[3:]
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        probe.observe(x, scratch=3 << 20)
+    assert seen_by(probe).data == x.data_ptr()
+    sizes = [(each.cpu_memory_usage, each.device_memory_usage) for each in profile.events()]
+    assert max(size[device == "cuda"] for size in sizes) >= 3 << 20
+    with pytest.raises(archload.OutOfMemoryError, match=r"could not get .*: .*allocate"):
+        probe.observe(x, scratch=1 << 58)
+
+
+def test_tensors_without_plain_memory_are_refused(torch, probe):
+    conjugate = torch.ones(2, 2, dtype=torch.complex64).conj()
+    for tensor in conjugate, conjugate.imag, torch.eye(2).to_sparse(), torch.ones(2, device="meta"):
+        with pytest.raises(archload.InvalidArgumentError, match="'input' cannot be passed"):
+            probe.observe(tensor)
+
+
+def test_a_pytorch_without_the_exchange_api_works(torch, device, probe):
+    class Older(torch.Tensor):
+        __dlpack_c_exchange_api__ = None
+
+    x = torch.zeros(8, device=device, requires_grad=True).as_subclass(Older)
+    stream = torch.cuda.Stream() if device == "cuda" else None
+    with torch.cuda.stream(stream):
+        probe.observe(x, scratch=64)
+    seen = seen_by(probe)
+    assert (seen.data, seen.stream) == (x.data_ptr(), stream.cuda_stream if stream else 0)
+    assert seen.scratch != 0
+
+
+def test_registration_keeps_keywords_and_defaults(torch, probe):
+    registered = archload.torch.register(probe)
+    assert registered is torch.ops.probe
+    out = torch.zeros(5, dtype=torch.float64)
+    registered.echo(out, 3)
+    assert out.tolist() == [3, 0.5, 1, 5, -1]
+    registered.echo(out, maybe=7, count=1, flag=False)
+    assert out.tolist() == [1, 0.5, 0, 5, 7]
+    registered.awkward(out, 2.5)
+    assert out[0] == 2.5
+    registered.observe(out)
+    assert seen_by(probe).data == out.data_ptr()
+    registered.tick(on="cpu")
+    assert seen_by(probe).data == 0
+
+
+def test_registering_twice_is_harmless_and_conflicts_are_named(torch, probe_root):
+    first = archload.torch.register(archload.open("probe", roots=probe_root), "mine")
+    assert archload.torch.register(archload.open("probe", roots=probe_root), "mine") is first
+    with pytest.raises(archload.InvalidArgumentError, match="other options"):
+        archload.torch.register(archload.open("probe", roots=probe_root, precise=True), "mine")
+    with pytest.raises(archload.InvalidArgumentError, match="not an identifier"):
+        archload.torch.register("common_ops", "a::b")
+
+    theirs = torch.library.Library("theirs", "FRAGMENT")
+    theirs.define("rmsnorm(Tensor x) -> Tensor")
+    with pytest.raises(archload.InvalidArgumentError, match="already has rmsnorm"):
+        archload.torch.register("common_ops", "theirs")
+    assert not hasattr(torch.ops.theirs, "silu_and_mul")
+
+
+def test_autograd_notices_what_a_registered_op_overwrote(torch):
+    registered = archload.torch.register("common_ops")
+    weight, x = torch.ones(4, requires_grad=True), torch.ones(2, 4)
+    loss = (weight * x).sum()
+    registered.rmsnorm(x, x, weight)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        registered.rmsnorm(torch.empty(2, 4), x, weight)
+
+
+def example_arguments(torch, device):
+    def random(*shape):
+        return torch.rand(shape, device=device)
+
+    def norm():
+        return random(4, 64), random(4, 64), torch.nn.Parameter(random(64))
+
+    def quantised():
+        return random(4, 64).to(torch.float8_e4m3fn), random(4)
+
+    def state():
+        return random(4, 2, 8), random(4, 2)
+
+    positions = torch.arange(4, device=device)
+    norms = "rmsnorm", "gemma_rmsnorm", "fused_add_rmsnorm", "gemma_fused_add_rmsnorm"
+    gated = "silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul"
+    return {
+        **{name: norm() for name in norms},
+        **{name: (random(4, 32), random(4, 64)) for name in gated},
+        "rotary_embedding": (positions, random(4, 32), None, 16, random(8, 16)),
+        "sgl_per_token_quant_fp8": (*quantised(), random(4, 64)),
+        "fused_add_rmsnorm_quant_fp8": (*quantised(), *norm()),
+        "topk_softmax": (random(4, 2), random(4, 2).int(), random(4, 8)),
+        "merge_state_v2": (*state(), *state(), *state()),
+        "top_k_renorm_probs": (random(4, 64), random(4, 64), None, 3),
+        "top_p_renorm_probs": (random(4, 64), random(4, 64), random(4)),
+    }
+
+
+@pytest.mark.parametrize("name", [info.name for info in ops.plugin.ops()])
+def test_opcheck(torch, device, name, monkeypatch):
+    # opcheck looks for writes with allclose, which has no kernel for fp8. Widening loses nothing.
+    allclose = torch.allclose
+    monkeypatch.setattr(
+        torch, "allclose", lambda a, b, **kw: allclose(a.double(), b.double(), **kw)
+    )
+    op = getattr(archload.torch.register("common_ops"), name).default
+    results = torch.library.opcheck(op, example_arguments(torch, device)[name])
+    assert set(results.values()) == {"SUCCESS"}
+
+
+def layer(x, residual, weight):
+    x, residual = x * 2, residual.clone()
+    ops.fused_add_rmsnorm(x, residual, weight)
+    hidden = ops.silu_and_mul(ops.rmsnorm(x, weight, eps=1e-5))
+    return ops.top_k_renorm_probs(hidden.softmax(-1), 5), residual + 1
+
+
+def test_ops_compile_as_one_graph(torch, device):
+    # On the CPU, Inductor would spend half a minute in the C++ compiler on PyTorch's own ops.
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend=backend)
+    for rows in 3, 7:
+        args = *torch.randn(2, rows, 64, device=device), torch.randn(64, device=device)
+        torch.testing.assert_close(compiled(*args), layer(*args))
+
+
+def test_compiling_needs_no_earlier_call(torch):
+    code = """
+        import torch
+        from archload.ops import rmsnorm
+        compiled = torch.compile(lambda x: rmsnorm(x, x[0]), fullgraph=True, backend="eager")
+        torch.testing.assert_close(compiled(torch.ones(2, 4)), torch.ones(2, 4))
+    """
+    run_python(code)
