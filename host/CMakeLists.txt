@@ -28,7 +28,7 @@ add_library(archload SHARED ${api_sources})
 add_library(archload::archload ALIAS archload)
 target_link_libraries(archload PUBLIC archload::plugin PRIVATE archload_core)
 # nodelete: threads may still be in a plugin's code, called from ours.
-target_link_options(archload PRIVATE LINKER:-z,nodelete
+target_link_options(archload PRIVATE LINKER:-z,nodelete,-z,now
   "SHELL:-Xlinker \"--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map\"")
 set_target_properties(archload PROPERTIES
   SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")

@@ -18,7 +18,8 @@ double seconds_per_call(Call call) {
          kCalls;
 }
 
-void call_cost(benchmark::State& state) {
+// A TensorView is checked when it is made, and a DLTensor on every call.
+void call_cost(benchmark::State& state, bool as_dltensor) {
   archload::Options options;
   options.roots = {BENCH_ROOT};
   const archload::Plugin plugin = archload::open("bench_ops", options);
@@ -42,12 +43,17 @@ void call_cost(benchmark::State& state) {
   frame.args = args;
   frame.device = archload::cpu();
 
-  compare(
-      state, [&] { return seconds_per_call([&] { function(&frame); }); },
-      [&] { return seconds_per_call([&] { op.on(nullptr)(rows, rows, weight, 1e-6); }); });
+  const auto compare_with = [&](const auto& matrix, const auto& vector) {
+    compare(
+        state, [&] { return seconds_per_call([&] { function(&frame); }); },
+        [&] { return seconds_per_call([&] { op.on(nullptr)(matrix, matrix, vector, 1e-6); }); });
+  };
+  if (as_dltensor) return compare_with(rows.raw(), weight.raw());
+  compare_with(rows, weight);
 }
 
-BENCHMARK(call_cost)->Iterations(301)->UseManualTime();
+BENCHMARK_CAPTURE(call_cost, tensor_view, false)->Iterations(301)->UseManualTime();
+BENCHMARK_CAPTURE(call_cost, dltensor, true)->Iterations(301)->UseManualTime();
 
 }  // namespace
 }  // namespace bench

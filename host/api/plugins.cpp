@@ -44,9 +44,11 @@ archload_status with_call_options(const archload_value* args, size_t arg_count,
                                   const archload_call_options* options, Action action) {
   return guarded([&] {
     static constexpr archload_call_options kDefaults{};
-    if (arg_count != 0) required(args, "args");
+    if (args == nullptr && arg_count != 0) [[unlikely]]
+      required(args, "args");
     if (options == nullptr) return action(kDefaults);
-    if (options->size >= sizeof *options) return action(*options);
+    if (options->size >= sizeof *options) [[likely]]
+      return action(*options);
     action(read_sized(options, "archload_call_options"));
   });
 }

@@ -83,28 +83,39 @@ class MemoryBytes final : public Bytes {
   std::string_view data_;
 };
 
-// Keeps the last page it read, as ELF's tables are many small records close together.
+// Keeps the last few pages it read: ELF's tables are small records that point into one another.
 class FileBytes final : public Bytes {
  public:
   explicit FileBytes(const std::string& path) : file_(path) {}
   uint64_t size() const override { return file_.size(); }
 
  private:
-  static constexpr uint64_t kPage = 4096;
+  static constexpr uint64_t kPageSize = 1024;
+
+  struct Page {
+    uint64_t start = 1;  // no page starts there
+    char content[kPageSize] = {};
+  };
 
   void copy(uint64_t offset, void* to, size_t count) const override {
-    const uint64_t start = offset / kPage * kPage;
-    if (offset + count > start + kPage) return file_.read(offset, to, count);
-    if (start != page_start_) {
-      file_.read(start, page_, std::min(kPage, size() - start));
-      page_start_ = start;
+    const uint64_t start = offset / kPageSize * kPageSize;
+    if (offset + count > start + kPageSize) return file_.read(offset, to, count);
+    std::memcpy(to, page_at(start).content + (offset - start), count);
+  }
+
+  const Page& page_at(uint64_t start) const {
+    for (const Page& page : pages_) {
+      if (page.start == start) return page;
     }
-    std::memcpy(to, page_ + (offset - start), count);
+    Page& page = pages_[pages_read_++ % std::size(pages_)];
+    file_.read(start, page.content, std::min(kPageSize, size() - start));
+    page.start = start;
+    return page;
   }
 
   os::InputFile file_;
-  mutable char page_[kPage] = {};
-  mutable uint64_t page_start_ = 1;  // no page starts there
+  mutable Page pages_[4];
+  mutable size_t pages_read_ = 0;
 };
 
 }  // namespace archload::host

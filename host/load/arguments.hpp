@@ -4,6 +4,7 @@
 #include <archload/archload.h>
 
 #include <archload/types.hpp>
+#include <bit>
 #include <string>
 
 #include "binary/schema.hpp"
@@ -35,24 +36,37 @@ struct Signature {
 
   explicit Signature(const Schema& from);
 
-  // Whether the plugin can have these very values, followed by the defaults of the rest.
-  bool takes_as_given(const archload_value* args, size_t count, archload_device device) const {
+  // Copies the values, and the defaults of the rest, if the plugin can have them as they are.
+  bool complete(const archload_value* args, size_t count, archload_device device,
+                archload_value* completed) const {
     if (count < least_positional || count > total) return false;
-    for (size_t index = 0; index < count; ++index) {
+    size_t index = 0;
+    for (; index < count; ++index) {
       if (!is_ready(args[index], params[index], device)) return false;
+      completed[index] = args[index];
     }
+    for (; index < total; ++index) completed[index] = defaults[index];
     return true;
   }
 
-  static bool is_ready(const archload_value& value, Param param, archload_device device) {
-    if (value.tag != param.tag) return false;
-    if (value.tag != ARCHLOAD_VALUE_TENSOR) {
+  // False only sends a value the longer way, which finds out whether anything is wrong with it.
+  static bool is_ready(const archload_value& value, const Param& param, archload_device device) {
+    if (value.tag != param.tag) [[unlikely]]
+      return false;
+    if (value.tag != ARCHLOAD_VALUE_TENSOR) [[unlikely]] {
       return value.tag != ARCHLOAD_VALUE_STRING || value.as.string != nullptr;
     }
-    const archload_tensor* tensor = value.as.tensor;
-    if ((value.flags & param.refused_flags) != 0 || tensor == nullptr || tensor->device != device ||
-        tensor->data == nullptr || tensor->shape == nullptr || tensor->strides == nullptr ||
-        tensor->byte_offset != 0 || static_cast<uint32_t>(tensor->ndim) > ARCHLOAD_MAX_DIMS) {
+    const uint32_t flags = value.flags & (param.refused_flags | ARCHLOAD_VALUE_WELL_FORMED);
+    if (flags != ARCHLOAD_VALUE_WELL_FORMED && (flags != 0 || !is_well_formed(value.as.tensor))) {
+      return false;
+    }
+    return std::bit_cast<uint64_t>(value.as.tensor->device) == std::bit_cast<uint64_t>(device);
+  }
+
+  static bool is_well_formed(const archload_tensor* tensor) {
+    if (tensor == nullptr || tensor->data == nullptr || tensor->shape == nullptr ||
+        tensor->strides == nullptr || tensor->byte_offset != 0 ||
+        static_cast<uint32_t>(tensor->ndim) > ARCHLOAD_MAX_DIMS) {
       return false;
     }
     int64_t sign_bits = 0;

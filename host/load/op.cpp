@@ -50,7 +50,7 @@ void supply_scratch(const std::string& op, uint64_t needed, const archload_call_
 
 inline void run(const std::string& op, const Binding& binding, Frame& frame,
                 const archload_call_options& options) {
-  if (binding.scratch != nullptr) {
+  if (binding.scratch != nullptr) [[unlikely]] {
     supply_scratch(op, ask_scratch_bytes(op, binding, frame), options, frame.raw);
   }
   const archload_status status = binding.call(&frame.raw);
@@ -131,23 +131,17 @@ void Op::call(const archload_value* args, size_t count,
               const archload_call_options& options) const {
   // The usual call: positional arguments that start with a tensor and need no adjusting.
   if (count == 0 || options.keyword_count != 0 || options.device.type != ARCHLOAD_DEVICE_ANY ||
-      args[0].tag != ARCHLOAD_VALUE_TENSOR || args[0].as.tensor == nullptr) {
+      args[0].tag != ARCHLOAD_VALUE_TENSOR || args[0].as.tensor == nullptr) [[unlikely]] {
     return adjust_and_call(args, count, options);
   }
   const archload_device device = args[0].as.tensor->device;
   const Binding* binding = find_binding(device);
-  if (binding == nullptr || !binding->signature.takes_as_given(args, count, device)) {
+  archload_value completed[ARCHLOAD_MAX_ARGS];
+  if (binding == nullptr || !binding->signature.complete(args, count, device, completed))
+      [[unlikely]] {
     return adjust_and_call(args, count, options);
   }
-  const Signature& signature = binding->signature;
-  archload_value completed[ARCHLOAD_MAX_ARGS];
-  if (count != signature.total) {
-    for (size_t index = 0; index < signature.total; ++index) {
-      completed[index] = (index < count ? args : signature.defaults)[index];
-    }
-    args = completed;
-  }
-  Frame frame(device, args, signature.total, binding->state, options.stream);
+  Frame frame(device, completed, binding->signature.total, binding->state, options.stream);
   run(full_name_, *binding, frame, options);
 }
 

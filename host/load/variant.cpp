@@ -62,8 +62,7 @@ Variant::Variant(const archload_plugin_table& table, LibraryFacts facts, const s
     const std::string_view schema = record.substr(kOpRecord.size());
     definitions_.emplace(schema.substr(0, schema.find('(')), &op);
   }
-  if (facts_.manifest) ops_ = facts_.manifest->ops;
-  for (const Schema& op : ops_) {
+  for (const Schema& op : ops()) {
     if (!definitions_.contains(op.name) || definition(op).record + kOpRecord.size() != op.text) {
       fail(ARCHLOAD_UNUSABLE, "declares {} in its manifest, but its table differs", op.name);
     }

@@ -25,7 +25,7 @@ class Variant {
   // with the old code, even if the file was replaced.
   static LibraryFacts facts_of(const std::string& path);
 
-  const std::vector<Schema>& ops() const { return ops_; }
+  const std::vector<Schema>& ops() const { return facts_.manifest->ops; }
   // `op` is one of ops().
   const archload_op_def& definition(const Schema& op) const { return *definitions_.at(op.name); }
 
@@ -38,7 +38,6 @@ class Variant {
   const archload_plugin_table& table_;
   const LibraryFacts facts_;
   const std::optional<os::FileIdentity> identity_;
-  std::vector<Schema> ops_;
   std::map<std::string, const archload_op_def*> definitions_;
   std::mutex states_mutex_;
   std::map<std::pair<int, int>, void*> states_;

@@ -39,7 +39,7 @@ class TensorView {
   // The dtype's type is deduced so that a braced shape can never be taken for one.
   template <class T, class D, class = std::enable_if_t<std::is_same_v<D, DType>>>
   TensorView(T* data, Device device, D dtype, const Extents& shape, const Extents& strides = {})
-      : shape_(shape), strides_(strides), read_only_(std::is_const_v<T>) {
+      : shape_(shape), strides_(strides) {
     if (strides.size() == 0) {
       int64_t stride = 1;
       for (int axis = shape.size() - 1; axis >= 0; --axis) {
@@ -51,6 +51,13 @@ class TensorView {
     }
     void* address = const_cast<std::remove_const_t<T>*>(data);
     raw_ = {address, device, shape.size(), dtype, shape_.data(), strides_.data(), 0};
+
+    // An ill-formed view is left for the host to refuse, by its argument's name.
+    bool well_formed = data != nullptr;
+    for (int axis = 0; axis < shape.size(); ++axis) well_formed &= shape_.data()[axis] >= 0;
+    if (well_formed) value_.flags |= ARCHLOAD_VALUE_WELL_FORMED;
+    if (std::is_const_v<T>) value_.flags |= ARCHLOAD_VALUE_READ_ONLY;
+    value_.as.tensor = &raw_;
   }
 
   template <class T>
@@ -62,7 +69,8 @@ class TensorView {
     if (this == &other) return *this;
     shape_ = other.shape_;
     strides_ = other.strides_;
-    read_only_ = other.read_only_;
+    value_.flags = other.value_.flags;
+    value_.as.tensor = &raw_;
     raw_ = other.raw_;
     raw_.shape = shape_.data();
     raw_.strides = strides_.data();
@@ -70,13 +78,13 @@ class TensorView {
   }
 
   const archload_tensor& raw() const { return raw_; }
-  bool read_only() const { return read_only_; }
+  const archload_value& value() const { return value_; }
 
  private:
   archload_tensor raw_{};
   Extents shape_;
   Extents strides_;
-  bool read_only_ = false;
+  archload_value value_{ARCHLOAD_VALUE_TENSOR, 0, {}};
 };
 
 namespace detail {
@@ -101,9 +109,7 @@ archload_value to_value(const T& arg) {
   if constexpr (std::is_same_v<T, archload_value>) {
     value = arg;
   } else if constexpr (std::is_same_v<T, TensorView>) {
-    value.tag = ARCHLOAD_VALUE_TENSOR;
-    value.flags = arg.read_only() ? ARCHLOAD_VALUE_READ_ONLY : 0;
-    value.as.tensor = &arg.raw();
+    value = arg.value();
   } else if constexpr (detail::kIsDLTensor<T>) {
     value.tag = ARCHLOAD_VALUE_TENSOR;
     value.as.tensor = reinterpret_cast<const archload_tensor*>(&arg);

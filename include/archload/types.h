@@ -71,8 +71,14 @@ enum {
   ARCHLOAD_VALUE_TENSOR = 5
 };
 
-/* A tensor with this flag is refused for an argument that the op writes. */
-enum { ARCHLOAD_VALUE_READ_ONLY = 1 };
+/* Flags of a tensor value. */
+enum {
+  /* Refused for an argument that the op writes. */
+  ARCHLOAD_VALUE_READ_ONLY = 1,
+  /* Optional: saves the host from checking again, on every call, that the tensor has data, a shape
+   * with no negative size, strides, at most ARCHLOAD_MAX_DIMS dimensions and no byte offset. */
+  ARCHLOAD_VALUE_WELL_FORMED = 2
+};
 
 typedef struct archload_value {
   uint32_t tag;
