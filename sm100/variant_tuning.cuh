@@ -1,32 +1,31 @@
-// Launch rules for any GPU.
+// Launch rules for any GPU: middling choices, and few kernels, since each is compiled for every
+// architecture. sm90/variant_tuning.cuh explains the settings.
 #pragma once
 
-#include <cstdint>
+#include "run.hpp"
 
 namespace common_ops::variant {
 
 __device__ inline void prefetch(const void*) {}
-constexpr int kPrefetchThreadsPerSm = 0;
-
-constexpr int kMinNormPacks = 4;
-constexpr int kMaxNormPacks = 4;
-constexpr int kNarrowNormBlock = 128;
-
-inline int norm_packs(int64_t, int64_t, bool, int) { return 4; }
+constexpr int kPrefetchPacksPerSm = 0;
 
 inline int flat_block(int64_t, int) { return 256; }
 
-constexpr bool kEveryRotaryWidth = false;
+constexpr int kTinySplit = 1;
+inline bool is_tiny(int64_t, int) { return false; }
 
-constexpr int kRenormCopies = 4;
-constexpr int kMaxRenormCluster = 8;
+constexpr int kMinNormPacks = 2;
+constexpr int kMaxNormPacks = 4;
 
-inline int renorm_cluster(int64_t, int64_t width, int) {
-  int cluster = 1;
-  while (cluster < 8 && width > cluster * 4096) cluster *= 2;
-  return cluster;
+inline int norm_packs(NormSteps steps, int64_t packs, bool aligned) {
+  const bool has_one_input = steps == NormSteps::kNorm || steps == NormSteps::kQuantize;
+  return has_one_input && (packs > 512 || !aligned) ? 4 : 2;
 }
+inline int norm_block(int64_t, int, int) { return 256; }
 
-inline int renorm_block(int64_t, int64_t, int) { return 512; }
+inline int renorm_slice(int64_t, int) { return 16384; }
+inline int renorm_block(int64_t, int64_t, bool by_mass, int) { return by_mass ? 320 : 512; }
+
+inline bool run_own_kernel(const RotaryProblem&, const gpu::Launch&) { return false; }
 
 }  // namespace common_ops::variant

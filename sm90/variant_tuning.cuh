@@ -1,7 +1,7 @@
-// Launch rules for Hopper.
+// Launch rules for Hopper, measured on an H100. A pack is 16 bytes.
 #pragma once
 
-#include <cstdint>
+#include "run.hpp"
 
 namespace common_ops::variant {
 
@@ -10,29 +10,58 @@ namespace common_ops::variant {
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }
-constexpr int kPrefetchThreadsPerSm = 2048;
+// Of each input. More would only compete with the kernel that is still running.
+constexpr int kPrefetchPacksPerSm = 2048;
+
+// While everything fits in one wave, small blocks reach more multiprocessors. Beyond that the
+// chip starts a block every 1.2 ns at best, so each has to move well over 4 kB.
+inline bool is_one_wave(int64_t threads, int multiprocessors) {
+  return threads <= multiprocessors * 512;
+}
+
+inline int flat_block(int64_t threads, int multiprocessors) {
+  return is_one_wave(threads, multiprocessors) ? 128 : 512;
+}
+
+// With a warp or less for each multiprocessor, the time is that of one thread's instructions, so
+// packs are split among more threads.
+constexpr int kTinySplit = 2;
+inline bool is_tiny(int64_t packs, int multiprocessors) { return packs <= multiprocessors * 32; }
 
 constexpr int kMinNormPacks = 1;
 constexpr int kMaxNormPacks = 4;
-constexpr int kNarrowNormBlock = 128;
 
-inline int norm_packs(int64_t rows, int64_t packs, bool, int multiprocessors) {
-  return rows * packs <= int64_t{multiprocessors} * 512 ? 1 : 2;
+// Packs for each thread, in a row of `packs`.
+inline int norm_packs(NormSteps steps, int64_t packs, bool aligned) {
+  const bool fits_warp = packs <= 32;
+  if (fits_warp && (steps == NormSteps::kAddNorm || (steps == NormSteps::kNorm && aligned))) {
+    return 1;
+  }
+  // Four packs of two inputs take more registers than a thread has.
+  if (steps == NormSteps::kAddNorm || steps == NormSteps::kAddNormQuantize) return 2;
+  // Four keep several long rows on a multiprocessor, and share the cost of a ragged row's ends.
+  return packs > 512 || !aligned ? 4 : 2;
 }
 
-inline int flat_block(int64_t, int) { return 256; }
-
-constexpr bool kEveryRotaryWidth = true;
-
-constexpr int kRenormCopies = 4;
-constexpr int kMaxRenormCluster = 16;
-
-inline int renorm_cluster(int64_t, int64_t width, int) {
-  int cluster = 1;
-  while (cluster < 8 && width > cluster * 4096) cluster *= 2;
-  return cluster;
+inline int norm_block(int64_t threads, int packs_each, int multiprocessors) {
+  if (is_one_wave(threads, multiprocessors)) return 128;
+  return packs_each == 1 ? 512 : 256;
 }
 
-inline int renorm_block(int64_t, int64_t, int) { return 512; }
+// The entries that one block of a cluster takes. A few rows spread as far as they can; for many,
+// the exchanges between blocks cost more than they gain.
+inline int renorm_slice(int64_t rows, int multiprocessors) {
+  return rows * 8 <= multiprocessors ? 4096 : 16384;
+}
+
+// Summing masses takes more registers, and three blocks should still share a multiprocessor.
+inline int renorm_block(int64_t blocks, int64_t slice, bool by_mass, int multiprocessors) {
+  if (blocks <= multiprocessors) return 512;
+  if (slice <= 8192) return 256;
+  return by_mass ? 320 : 512;
+}
+
+// Returns false, having done nothing, where the portable kernel is the better one.
+bool run_own_kernel(const RotaryProblem& problem, const gpu::Launch& launch);
 
 }  // namespace common_ops::variant

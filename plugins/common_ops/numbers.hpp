@@ -59,8 +59,8 @@ COMMON_OPS_INLINE uint8_t to_float8(float value) {
 // Orders floats as unsigned integers, with NaN above everything. No float has the key 0.
 COMMON_OPS_INLINE uint32_t rank_key(float value) {
   const uint32_t bits = bits_of(value) == kSignBit ? 0 : bits_of(value);
-  if (is_nan(value)) return ~0U;
-  return (bits & kSignBit) != 0 ? ~bits : bits | kSignBit;
+  const uint32_t key = (bits & kSignBit) != 0 ? ~bits : bits | kSignBit;
+  return is_nan(value) ? ~0U : key;
 }
 
 // One side of a merge holds no keys when its log-sum-exp is infinite.
@@ -78,17 +78,20 @@ COMMON_OPS_INLINE int size_of(Dtype dtype) {
   return dtype == Dtype::kFloat16 || dtype == Dtype::kBfloat16 ? 2 : 4;
 }
 
-struct RowIndex {
-  int64_t outer;
-  int64_t inner;
+template <class Index>
+struct IndexPair {
+  Index outer;
+  Index inner;
 };
+using RowIndex = IndexPair<int64_t>;
 
-COMMON_OPS_INLINE int64_t offset_of(const Rows& rows, RowIndex index) {
+template <class Index = int64_t>
+COMMON_OPS_INLINE int64_t offset_of(const Rows& rows, IndexPair<Index> index) {
   return index.outer * rows.outer_stride + index.inner * rows.inner_stride;
 }
 
-template <class T>
-COMMON_OPS_INLINE T* row_start(const Rows& rows, RowIndex index) {
+template <class T, class Index = int64_t>
+COMMON_OPS_INLINE T* row_start(const Rows& rows, IndexPair<Index> index) {
   return static_cast<T*>(rows.data) + offset_of(rows, index);
 }
 

@@ -1,54 +1,94 @@
-// The blocks of a cluster, which can reach each other's shared memory. Before 9.0, and in a launch
-// without clusters, a block is a cluster of one.
+// The blocks of a cluster, which can write to each other's shared memory. Before 9.0, and in a
+// launch without clusters, a block is a cluster of one and has no mail to send.
 #pragma once
 
 #include <cstdint>
 
-namespace common_ops::gpu::cluster {
-
 #if __CUDA_ARCH__ >= 900
-
-__device__ inline unsigned size() { return __clusterSizeInBlocks(); }
-__device__ inline unsigned rank() { return __clusterRelativeBlockRank(); }
-
-// What a thread wrote before it arrived is visible to all that have waited.
-__device__ inline void arrive() { __cluster_barrier_arrive(); }
-__device__ inline void wait() { __cluster_barrier_wait(); }
-
-__device__ inline uint32_t address_in(unsigned block, const void* shared) {
-  uint32_t address = __cvta_generic_to_shared(shared);
-  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
-  return address;
-}
-
-// These two act on the copy of a shared variable that `block` holds.
-__device__ inline void add(unsigned block, uint32_t* shared, uint32_t value) {
-  asm volatile("red.relaxed.cluster.shared::cluster.add.u32 [%0], %1;"
-               :
-               : "r"(address_in(block, shared)), "r"(value)
-               : "memory");
-}
-__device__ inline void store(unsigned block, float* shared, float value) {
-  asm volatile("st.shared::cluster.f32 [%0], %1;"
-               :
-               : "r"(address_in(block, shared)), "f"(value)
-               : "memory");
-}
-
+#define COMMON_OPS_CLUSTER_ASM(...) asm volatile(__VA_ARGS__ : "memory")
 #else
-
-__device__ inline unsigned size() { return 1; }
-__device__ inline unsigned rank() { return 0; }
-__device__ inline void arrive() {}
-__device__ inline void wait() { __syncthreads(); }
-__device__ inline void add(unsigned, uint32_t* shared, uint32_t value) { *shared += value; }
-__device__ inline void store(unsigned, float* shared, float value) { *shared = value; }
-
+#define COMMON_OPS_CLUSTER_ASM(...)
 #endif
 
-__device__ inline void sync() {
-  arrive();
-  wait();
+namespace common_ops::gpu::cluster {
+
+__device__ inline unsigned size() {
+  unsigned size = 1;
+#if __CUDA_ARCH__ >= 900
+  size = __clusterSizeInBlocks();
+#endif
+  return size;
 }
+
+__device__ inline unsigned rank() {
+  unsigned rank = 0;
+#if __CUDA_ARCH__ >= 900
+  rank = __clusterRelativeBlockRank();
+#endif
+  return rank;
+}
+
+// A barrier in two halves. Publishing earlier writes takes a slow fence, so after a barrier of
+// its block one warp can do that for all.
+__device__ inline void arrive(bool publish) {
+  if (publish) {
+    COMMON_OPS_CLUSTER_ASM("barrier.cluster.arrive.release;" : :);
+  } else {
+    COMMON_OPS_CLUSTER_ASM("barrier.cluster.arrive.relaxed;" : :);
+  }
+}
+__device__ inline void wait() { COMMON_OPS_CLUSTER_ASM("barrier.cluster.wait;" : :); }
+
+// Counts the bytes that arrive from the cluster, once. Unlike a barrier it needs no fence.
+class Inbox {
+ public:
+  // A cluster barrier must come between this and the first mail.
+  __device__ void expect(uint32_t bytes) {
+    COMMON_OPS_CLUSTER_ASM(
+        "mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+        : : "r"(here(this)), "r"(bytes));
+  }
+
+  // These act on the copy of `shared` that `block` holds, and count in that block's inbox.
+  __device__ void add(unsigned block, uint32_t* shared, uint32_t value) {
+    COMMON_OPS_CLUSTER_ASM(
+        "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u32 "
+        "[%0], %1, [%2];" : : "r"(in(block, shared)),
+        "r"(value), "r"(in(block, this)));
+  }
+  __device__ void add(unsigned block, uint64_t* shared, uint64_t value) {
+    COMMON_OPS_CLUSTER_ASM(
+        "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u64 "
+        "[%0], %1, [%2];" : : "r"(in(block, shared)),
+        "l"(value), "r"(in(block, this)));
+  }
+  __device__ void store(unsigned block, float* shared, float value) {
+    COMMON_OPS_CLUSTER_ASM(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" : : "r"(
+            in(block, shared)),
+        "f"(value), "r"(in(block, this)));
+  }
+
+  __device__ void wait() const {
+    uint32_t full = 1;
+    do {
+      COMMON_OPS_CLUSTER_ASM(
+          "{.reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], 0; "
+          "selp.u32 %0, 1, 0, p;}" : "=r"(full) : "r"(here(this)));
+    } while (full == 0);
+  }
+
+ private:
+  static __device__ uint32_t here(const void* shared) { return __cvta_generic_to_shared(shared); }
+  static __device__ uint32_t in(unsigned block, const void* shared) {
+    uint32_t address = here(shared);
+#if __CUDA_ARCH__ >= 900
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+#endif
+    return address;
+  }
+
+  uint64_t barrier_;
+};
 
 }  // namespace common_ops::gpu::cluster

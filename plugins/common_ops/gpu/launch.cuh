@@ -15,8 +15,36 @@ constexpr unsigned kWholeWarp = 0xffffffffU;
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-// Divides 64-bit indices by a divisor that the host knows, with one multiplication.
-class Divider {
+// Kernels count threads and rows in 32 bits, which shortens a small launch by a tenth. The most
+// general kernel of each op also has a 64-bit form. Offsets in memory always have 64.
+constexpr bool fits_narrow_index(int64_t count) { return count < (int64_t{1} << 31); }
+
+// Divides by a number that the host knows, with one multiplication.
+template <class Index>
+class Divider;
+
+template <>
+class Divider<uint32_t> {
+ public:
+  explicit Divider(int64_t divisor) : divisor_(static_cast<uint32_t>(divisor)) {
+    while ((int64_t{1} << shift_) < divisor) ++shift_;
+    reciprocal_ = static_cast<uint32_t>(ceil_div(int64_t{1} << (31 + shift_), divisor));
+  }
+
+  // Exact for indices that fit a narrow index.
+  __device__ IndexPair<uint32_t> split(uint32_t index) const {
+    const uint32_t quotient = __umulhi(2 * index, reciprocal_) >> shift_;
+    return {quotient, index - quotient * divisor_};
+  }
+
+ private:
+  uint32_t divisor_;
+  uint32_t reciprocal_;
+  uint32_t shift_ = 0;
+};
+
+template <>
+class Divider<int64_t> {
  public:
   explicit Divider(int64_t divisor) : divisor_(divisor), reciprocal_(~uint64_t{0} / divisor) {}
 
@@ -42,21 +70,23 @@ inline bool rows_aligned(const Rows& rows, int element_bytes, int pack_size) {
 // writes nothing before this call. It then lets the next kernel start in the same way.
 __device__ inline void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
-#ifdef EARLY_TRIGGER
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#else
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-#endif
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
+// Makes the compiler work an address out here, before the wait, instead of where it is used.
+template <class T>
+__device__ T* pinned(T* address) {
+  size_t global = __cvta_generic_to_global(address);
+  asm volatile("" : "+l"(global));
+  return static_cast<T*>(__cvta_global_to_generic(global));
+}
+
 // How many blocks, from the first, start early enough under dependent launch to gain by asking
-// for their data before they wait.
-inline unsigned early_blocks(const Launch& launch, int block_threads) {
+// for their data before they wait. A block has `block_packs` packs of each input.
+inline unsigned early_blocks(const Launch& launch, int block_packs) {
   if (!launch.dependent) return 0;
-  return launch.device.multiprocessors * variant::kPrefetchThreadsPerSm / block_threads;
+  return launch.device.multiprocessors * variant::kPrefetchPacksPerSm / block_packs;
 }
 
 struct Grid {

@@ -1,13 +1,15 @@
-// The norms and the quantisation. A row belongs to blockDim.x threads: a power of two up to a
-// warp, with several rows in a block, or whole warps with one.
+// The norms and the quantisation. A row belongs to blockDim.x threads: a power of two up to a warp,
+// or whole warps. A block has blockDim.y rows.
 #include <type_traits>
 
-#include "launch.cuh"
-#include "pack.cuh"
+#include "gpu/launch.cuh"
+#include "gpu/pack.cuh"
 #include "variant_math.cuh"
 
 namespace common_ops::gpu {
 namespace {
+
+constexpr int kMostWideRows = 4;  // in a block, of rows that have several warps
 
 template <class Element, bool kAddStep, bool kNormStep, bool kQuantizeStep>
 struct Pipeline {
@@ -18,12 +20,13 @@ struct Pipeline {
   static constexpr bool kQuantize = kQuantizeStep;
 };
 
+template <class Index>
 struct Arguments {
-  NormProblem problem;
-  Divider rows;
-  float inverse_width;
+  Divider<Index> rows;
   unsigned early_blocks;
+  float inverse_width;
   bool in_phase;  // all tensors' rows start equally far from a pack boundary
+  NormProblem problem;
 };
 
 struct Totals {
@@ -48,16 +51,17 @@ struct Row {
   typename P::Out* out;
   float* scale;
 
-  __device__ explicit Row(const Arguments& arguments) {
+  template <class Index>
+  __device__ explicit Row(const Arguments<Index>& arguments) {
     const NormProblem& problem = arguments.problem;
-    const int64_t number = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
-    const RowIndex index = arguments.rows.split(number);
-    exists = number < problem.shape.count;
-    input = row_start<In>(problem.input, index);
-    residual = row_start<In>(problem.residual, index);
-    weight = static_cast<const In*>(problem.weight);
-    out = row_start<typename P::Out>(problem.out, index);
-    scale = row_start<float>(problem.scales, index);
+    const Index number = Index{blockIdx.x} * blockDim.y + threadIdx.y;
+    const auto index = arguments.rows.split(number);
+    exists = number < static_cast<Index>(problem.shape.count);
+    input = pinned(row_start<In>(problem.input, index));
+    out = pinned(row_start<typename P::Out>(problem.out, index));
+    if constexpr (P::kAdd) residual = pinned(row_start<In>(problem.residual, index));
+    if constexpr (P::kNorm) weight = pinned(static_cast<const In*>(problem.weight));
+    if constexpr (P::kQuantize) scale = pinned(row_start<float>(problem.scales, index));
   }
 };
 
@@ -78,8 +82,7 @@ struct Piece {
 
   template <bool kAligned>
   __device__ void load_weight(const Row<P>& row, int64_t column) {
-    if constexpr (P::kNorm && kAligned) weight.load(row.weight + column);
-    if constexpr (P::kNorm && !kAligned) weight.load_unaligned(row.weight + column);
+    if constexpr (P::kNorm) weight.template load<kAligned>(row.weight + column);
   }
 
   __device__ void add() {
@@ -118,34 +121,53 @@ __device__ Totals combine(Totals a, Totals b) {
   return {P::kNorm ? a.squares + b.squares : 0, P::kQuantize ? fmaxf(a.largest, b.largest) : 0};
 }
 
+// Every thread of the row gets the same bits.
 template <class P>
-__device__ Totals reduce_lanes(Totals totals, int lanes) {
+__device__ Totals reduce_row(Totals totals) {
 #pragma unroll
   for (int step = kWarpSize / 2; step > 0; step /= 2) {
     Totals other;
     if constexpr (P::kNorm) other.squares = __shfl_xor_sync(kWholeWarp, totals.squares, step);
     if constexpr (P::kQuantize) other.largest = __shfl_xor_sync(kWholeWarp, totals.largest, step);
-    if (step < lanes) totals = combine<P>(totals, other);
+    if (step < blockDim.x) totals = combine<P>(totals, other);
+  }
+  if (blockDim.x <= kWarpSize) return totals;
+
+  // Each thread then adds up all the warps' totals, a group at a time: quicker than more shuffles.
+  constexpr int kGroup = 8;
+  __shared__ __align__(16) float squares[kMostWideRows][kMaxBlock / kWarpSize];
+  __shared__ __align__(16) float largest[kMostWideRows][kMaxBlock / kWarpSize];
+  const unsigned warps = blockDim.x / kWarpSize;
+  const auto publish = [&](unsigned warp, Totals value) {
+    if constexpr (P::kNorm) squares[threadIdx.y][warp] = value.squares;
+    if constexpr (P::kQuantize) largest[threadIdx.y][warp] = value.largest;
+  };
+  if (threadIdx.x % kWarpSize == 0) publish(threadIdx.x / kWarpSize, totals);
+  if (threadIdx.x >= warps && threadIdx.x < kMaxBlock / kWarpSize) publish(threadIdx.x, {});
+  __syncthreads();
+  const auto group_from = [&](unsigned first) {
+    Totals group[kGroup];
+#pragma unroll
+    for (int i = 0; i < kGroup; ++i) {
+      if constexpr (P::kNorm) group[i].squares = squares[threadIdx.y][first + i];
+      if constexpr (P::kQuantize) group[i].largest = largest[threadIdx.y][first + i];
+    }
+#pragma unroll
+    for (int i = 0; i < kGroup - 1; ++i) group[i + 1] = combine<P>(group[i], group[i + 1]);
+    return group[kGroup - 1];
+  };
+  totals = group_from(0);
+#pragma unroll 1
+  for (unsigned first = kGroup; first < warps; first += kGroup) {
+    totals = combine<P>(totals, group_from(first));
   }
   return totals;
 }
 
-// Every thread of the row gets the same bits.
-template <class P>
-__device__ Totals reduce_row(Totals totals) {
-  totals = reduce_lanes<P>(totals, blockDim.x);
-  if (blockDim.x <= kWarpSize) return totals;
-  __shared__ float2 of_warp[kMaxBlock / kWarpSize];
-  const int lane = threadIdx.x % kWarpSize;
-  if (lane == 0) of_warp[threadIdx.x / kWarpSize] = {totals.squares, totals.largest};
-  __syncthreads();
-  const float2 mine = lane < blockDim.x / kWarpSize ? of_warp[lane] : float2{};
-  return reduce_lanes<P>({mine.x, mine.y}, kWarpSize);
-}
-
 // Reduces the totals over the row, and stores its scale.
-template <class P>
-__device__ Factors finish_totals(const Arguments& arguments, const Row<P>& row, Totals totals) {
+template <class P, class Index>
+__device__ Factors finish_totals(const Arguments<Index>& arguments, const Row<P>& row,
+                                 Totals totals) {
   totals = reduce_row<P>(totals);
   Factors factors;
   if constexpr (P::kNorm) {
@@ -164,7 +186,8 @@ __device__ Factors finish_totals(const Arguments& arguments, const Row<P>& row, 
 // Holds the row in registers across the reduction, kPacks packs to a thread. A ragged row starts
 // or ends between pack boundaries, and its first threads take one such element at each end.
 template <class P, int kPacks, bool kRagged>
-__global__ void __launch_bounds__(kMaxBlock) resident_kernel(const Arguments arguments) {
+__global__ void __launch_bounds__(kMaxBlock, 1)
+    resident_kernel(const Arguments<uint32_t> arguments) {
   using In = typename P::In;
   constexpr int kSize = kPackSize<In>;
   const Row<P> row(arguments);
@@ -218,7 +241,7 @@ __global__ void __launch_bounds__(kMaxBlock) resident_kernel(const Arguments arg
 
 // Serves any row by reading it twice.
 template <class P>
-__global__ void __launch_bounds__(kMaxBlock) streaming_kernel(const Arguments arguments) {
+__global__ void __launch_bounds__(kMaxBlock) streaming_kernel(const Arguments<int64_t> arguments) {
   using In = typename P::In;
   const Row<P> row(arguments);
   const int64_t width = row.exists ? arguments.problem.shape.width : 0;
@@ -278,15 +301,15 @@ int row_threads(int64_t wanted) {
   return threads;
 }
 
-using Kernel = void (*)(Arguments);
+using Kernel = void (*)(Arguments<uint32_t>);
 
 // The resident kernel with the fewest packs to a thread, `packs` or more, that this variant has.
 template <class P, int kPacks = variant::kMinNormPacks>
-Kernel aligned_kernel(int64_t packs) {
+Kernel resident_with(int64_t packs, bool aligned) {
   if constexpr (kPacks < variant::kMaxNormPacks) {
-    if (packs > kPacks) return aligned_kernel<P, 2 * kPacks>(packs);
+    if (packs > kPacks) return resident_with<P, 2 * kPacks>(packs, aligned);
   }
-  return resident_kernel<P, kPacks, false>;
+  return aligned ? resident_kernel<P, kPacks, false> : resident_kernel<P, kPacks, true>;
 }
 
 template <class P>
@@ -300,23 +323,24 @@ void run_pipeline(const NormProblem& problem, const Launch& launch) {
   const bool aligned = shape.width % kSize == 0 && rows_aligned(problem.input, sizeof(In), kSize) &&
                        reinterpret_cast<uintptr_t>(problem.weight) % kPackBytes == 0;
 
-  Kernel kernel = streaming_kernel<P>;
-  int threads = row_threads(ceil_div(shape.width, kSize));
-  if (in_phase && packs <= kMaxBlock * variant::kMaxNormPacks) {
-    const int per_thread =
-        aligned ? variant::norm_packs(shape.count, packs, P::kAdd, launch.device.multiprocessors)
-                : variant::kMaxNormPacks;
-    const int64_t wanted = ceil_div(packs, per_thread);
-    threads = row_threads(aligned || wanted > kSize ? wanted : kSize);
-    kernel = aligned ? aligned_kernel<P>(ceil_div(packs, threads))
-                     : resident_kernel<P, variant::kMaxNormPacks, true>;
+  const int wanted_packs = variant::norm_packs(problem.steps, packs, aligned);
+  const auto start = [&](auto kernel, auto index, int threads) {
+    using Index = decltype(index);
+    const int block =
+        variant::norm_block(shape.count * threads, wanted_packs, launch.device.multiprocessors);
+    const int rows =
+        threads <= kWarpSize ? block / threads : min(max(block / threads, 1), kMostWideRows);
+    launch_kernel(kernel, Grid{ceil_div(shape.count, rows), dim3(threads, rows)}, launch,
+                  Arguments<Index>{Divider<Index>(shape.inner_count),
+                                   early_blocks(launch, threads * rows * wanted_packs),
+                                   1.0F / (shape.width > 0 ? shape.width : 1), in_phase, problem});
+  };
+  if (!in_phase || packs > kMaxBlock * variant::kMaxNormPacks || !fits_narrow_index(shape.count)) {
+    return start(streaming_kernel<P>, int64_t{}, row_threads(ceil_div(shape.width, kSize)));
   }
-  const int rows_per_block = threads <= kWarpSize ? variant::kNarrowNormBlock / threads : 1;
-  const Grid grid{ceil_div(shape.count, rows_per_block), dim3(threads, rows_per_block)};
-  launch_kernel(
-      kernel, grid, launch,
-      Arguments{problem, Divider(shape.inner_count), 1.0F / (shape.width > 0 ? shape.width : 1),
-                early_blocks(launch, threads * rows_per_block), in_phase});
+  const int64_t wanted = ceil_div(packs, wanted_packs);
+  const int threads = row_threads(aligned || wanted > kSize ? wanted : kSize);
+  start(resident_with<P>(ceil_div(packs, threads), aligned), uint32_t{}, threads);
 }
 
 }  // namespace

@@ -115,20 +115,15 @@ struct Pack {
     return pack;
   }
 
+  template <bool kAligned = true>
   __device__ void load(const T* address) {
     if constexpr (kBytes < 4) {
       words.at[0] = *reinterpret_cast<const uint16_t*>(address);
-    } else {
+    } else if constexpr (kAligned) {
       words = *reinterpret_cast<const Words*>(address);
-    }
-  }
-
-  // Takes any address. Half-way into a word it also reads the two bytes before, which are in the
-  // same allocation, and never reads past the pack's end.
-  __device__ void load_unaligned(const T* address) {
-    if constexpr (kCount == 1) {
-      load(address);
     } else {
+      // Half-way into a word this also reads the two bytes before, which are in the same
+      // allocation. It never reads past the pack's end.
       const int skew = sizeof(T) == 2 ? reinterpret_cast<uintptr_t>(address) & 2 : 0;
       const auto* source =
           reinterpret_cast<const uint32_t*>(reinterpret_cast<const char*>(address) - skew);
@@ -137,8 +132,9 @@ struct Pack {
       for (int i = 0; i < kWords; ++i) read[i] = source[i];
       read[kWords] = skew != 0 ? *reinterpret_cast<const uint16_t*>(source + kWords) : 0;
 #pragma unroll
-      for (int i = 0; i < kWords; ++i)
+      for (int i = 0; i < kWords; ++i) {
         words.at[i] = __funnelshift_r(read[i], read[i + 1], 8 * skew);
+      }
     }
   }
 

@@ -2,20 +2,21 @@
 // finds the smallest entry to keep, a digit of its bits at a time, starting with the exponent.
 // Entries that share an exponent add up exactly as integers, so the order of the atomic additions
 // does not matter and the cut is the one that float64 arithmetic makes.
-#include "cluster.cuh"
-#include "launch.cuh"
-#include "pack.cuh"
-#include "warp.cuh"
+#include <type_traits>
+
+#include "gpu/cluster.cuh"
+#include "gpu/launch.cuh"
+#include "gpu/pack.cuh"
+#include "gpu/warp.cuh"
 
 namespace common_ops::gpu {
 namespace {
 
 constexpr int kBins = 256;
-constexpr int kBinsPerLane = kBins / kWarpSize;
+constexpr int kBinWarps = kBins / kWarpSize;
+constexpr int kDigits = 4;
 constexpr int kMantissaBits = 23;
-constexpr int kCopies = variant::kRenormCopies;
-constexpr int kMaxCluster = 16;
-constexpr int kLowBits = 24;
+constexpr int kMaxCluster = 8;  // the most that every GPU with clusters allows
 constexpr double kLeastLimit = 1e-300;
 
 struct Arguments {
@@ -34,15 +35,18 @@ struct Cut {
 };
 
 struct Shared {
-  // This block's histogram. Exponents crowd into a few bins, so lanes spread over several copies.
-  uint32_t counters[kBins][kCopies];
-  uint32_t carries[kBins];
-  // The cluster's, for odd and even digits, in two parts that 32-bit atomics cannot overflow.
-  uint32_t low[2][kBins];
-  uint32_t high[2][kBins];
+  // This block's histogram. After the bins each lane has a counter for entries out of range, which
+  // is cheaper than a branch.
+  uint32_t counters[kBins + kWarpSize];
+  uint32_t carries[kBins + kWarpSize];
+  uint64_t cluster_histograms[2][kBins];  // for even and odd digits
+  cluster::Inbox digit_inboxes[kDigits];
+  double warp_weights[kBinWarps];
+  Cut warp_cuts[kBinWarps];
+  uint32_t cut_warps[kDigits];  // a bit for each warp that has a cut
   float warp_sums[kMaxBlock / kWarpSize];
   float block_sums[kMaxCluster];
-  Cut cut;
+  cluster::Inbox sum_inbox;
 };
 
 // One block's part of a row, as fp32 bits in fours. A thread always visits the same fours.
@@ -89,8 +93,15 @@ class Slice {
       visit(entries, four);
     };
     if (stage_ != nullptr) {
+      // Reading one ahead hides the latency. The stage is padded for it.
+      const uint32_t fours = (width_ + 3) / 4;
+      uint4 next = stage_[min(threadIdx.x, fours)];
 #pragma unroll 2
-      for (uint32_t i = threadIdx.x; 4 * i < width_; i += blockDim.x) from(stage_[i], i);
+      for (uint32_t i = threadIdx.x; i < fours; i += blockDim.x) {
+        const uint4 bits = next;
+        next = stage_[min(i + blockDim.x, fours)];
+        from(bits, i);
+      }
     } else {
 #pragma unroll 1
       for (uint32_t i = threadIdx.x; 4 * i < width_; i += blockDim.x) from(read(i), i);
@@ -132,126 +143,126 @@ class Slice {
   uint32_t width_;
 };
 
-// A positive float is significand(bits) * unit(bits).
+// A positive float is significand(bits) * unit(bits), to within 1e-38 if it is subnormal.
 __device__ uint32_t significand(uint32_t bits) {
   constexpr uint32_t kImplicit = 1U << kMantissaBits;
-  return bits < kImplicit ? bits : (bits & (kImplicit - 1)) | kImplicit;
+  return (bits & (kImplicit - 1)) | kImplicit;
 }
 __device__ double unit(uint32_t bits) {
-  const int exponent = static_cast<int>(max(bits >> kMantissaBits, 1U)) - 127 - kMantissaBits;
+  const int exponent = static_cast<int>(bits >> kMantissaBits) - 127 - kMantissaBits;
   return __hiloint2double((exponent + 1023) << 20, 0);
 }
 
 // The bins of one digit: bin b holds the entries from floor + (b << shift), up to `span` in all.
 struct Digit {
+  int number;
   uint32_t floor;
   uint32_t span;
   int shift;
 };
 
 template <bool kByMass>
-__device__ void count_digit(const Slice& slice, Digit digit, int copy, Shared& shared) {
+__device__ void count_digit(const Slice& slice, Digit digit, Shared& shared) {
   // Zeros, negative entries and non-finite ones fall outside this range.
   const uint32_t least = max(digit.floor, 1U);
   const uint32_t span = digit.floor + digit.span - least;
+  const uint32_t spare_bin = kBins + (kByMass ? threadIdx.x % kWarpSize : 0);
   slice.for_each_four([&](const uint32_t (&entries)[4], uint32_t) {
-    uint32_t before[4] = {};
+    uint32_t nearest = ~0U;
+#pragma unroll
+    for (const uint32_t bits : entries) nearest = min(nearest, bits - least);
+    if (nearest >= span) return;
+    uint32_t bins[4];
+    bool wrapped[4] = {};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (entries[i] - least >= span) continue;
-      uint32_t* counter = &shared.counters[(entries[i] - digit.floor) >> digit.shift][copy];
-      if (kByMass) before[i] = atomicAdd(counter, significand(entries[i]));
-      if (!kByMass) atomicAdd(counter, 1);
+      const uint32_t bits = entries[i];
+      bins[i] = bits - least < span ? (bits - digit.floor) >> digit.shift : spare_bin;
+      if constexpr (kByMass) {
+        wrapped[i] = atomicAdd(&shared.counters[bins[i]], significand(bits)) > ~significand(bits);
+      } else {
+        atomicAdd(&shared.counters[bins[i]], 1);
+      }
     }
-    // Only a counter that was nearly full can have wrapped.
-    if (max(max(before[0], before[1]), max(before[2], before[3])) < 0xff000000U) return;
+    if (!(wrapped[0] | wrapped[1] | wrapped[2] | wrapped[3])) return;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (before[i] + significand(entries[i]) >= before[i]) continue;
-      atomicAdd(&shared.carries[(entries[i] - digit.floor) >> digit.shift], 1);
+      if (wrapped[i]) atomicAdd(&shared.carries[bins[i]], 1);
     }
   });
 }
 
-// Moves this block's histogram into every block's copy of the cluster's.
-__device__ void share_histogram(Shared& shared, int parity) {
-  if (threadIdx.x >= kBins) return;
-  const int bin = threadIdx.x;
-  uint64_t total = uint64_t{shared.carries[bin]} << 32;
-  shared.carries[bin] = 0;
-#pragma unroll
-  for (int i = 0; i < kCopies; ++i) {
-    uint32_t& counter = shared.counters[bin][(i + bin * kCopies / kWarpSize) % kCopies];
-    total += counter;
-    counter = 0;
+// Adds one bin up over the cluster, and empties it for a later digit.
+template <bool kByMass>
+__device__ uint64_t collect_bin(Shared& shared, int digit, int bin) {
+  using Total = std::conditional_t<kByMass, uint64_t, uint32_t>;
+  Total total = shared.counters[bin];
+  shared.counters[bin] = 0;
+  if constexpr (kByMass) {
+    total += uint64_t{shared.carries[bin]} << 32;
+    shared.carries[bin] = 0;
   }
-  const uint32_t low = total % (1U << kLowBits);
-  const uint32_t high = total >> kLowBits;
-  if (total == 0) return;
-  for (unsigned i = 0; i < cluster::size(); ++i) {
-    const unsigned block = i ^ cluster::rank();
-    cluster::add(block, &shared.low[parity][bin], low);
-    if (high != 0) cluster::add(block, &shared.high[parity][bin], high);
-  }
+  if (cluster::size() == 1) return total;
+  Total* sum = reinterpret_cast<Total*>(shared.cluster_histograms[digit % 2]) + bin;
+  cluster::Inbox& inbox = shared.digit_inboxes[digit];
+  for (unsigned i = 0; i < cluster::size(); ++i) inbox.add(i ^ cluster::rank(), sum, total);
+  inbox.wait();
+  total = *sum;
+  *sum = 0;
+  return total;
 }
 
-// One warp finds the lowest bin that holds an entry with less than `limit` above it, and empties
-// the cluster's histogram.
+// Finds the lowest bin that holds an entry with less than `limit` above it. The first kBins
+// threads take a bin each, from the top down.
 template <bool kByMass>
-__device__ void choose_bin(Shared& shared, int parity, Digit digit, double above, double limit) {
-  const int top_bin = kBins - 1 - threadIdx.x * kBinsPerLane;
-  const auto floor_of = [&](int i) { return digit.floor + (uint32_t(top_bin - i) << digit.shift); };
-  double weights[kBinsPerLane];
-  double through = 0;
+__device__ Cut choose_bin(Shared& shared, Digit digit, double above, double limit) {
+  const int lane = threadIdx.x % kWarpSize;
+  const int warp = threadIdx.x / kWarpSize;
+  const int bin = kBins - 1 - threadIdx.x;
+  const uint32_t floor = digit.floor + (static_cast<uint32_t>(bin) << digit.shift);
+  double weight = 0;
+  if (bin >= 0) {
+    weight = static_cast<double>(collect_bin<kByMass>(shared, digit.number, bin));
+    if (kByMass) weight *= unit(floor);
+    double through = weight;
 #pragma unroll
-  for (int i = 0; i < kBinsPerLane; ++i) {
-    uint32_t& low = shared.low[parity][top_bin - i];
-    uint32_t& high = shared.high[parity][top_bin - i];
-    const auto total = static_cast<double>((uint64_t{high} << kLowBits) + low);
-    low = high = 0;
-    weights[i] = kByMass ? total * unit(floor_of(i)) : total;
-    through += weights[i];
-  }
-#pragma unroll
-  for (int step = 1; step < kWarpSize; step *= 2) {
-    const double earlier = __shfl_up_sync(kWholeWarp, through, step);
-    if (threadIdx.x >= step) through += earlier;
-  }
-  const double earlier_lanes = __shfl_up_sync(kWholeWarp, through, 1);
-  if (threadIdx.x > 0) above += earlier_lanes;
-
-  Cut cut{0, 0, 0, true};  // stays so only in a row of zeros
-  bool found = false;
-#pragma unroll
-  for (int i = 0; i < kBinsPerLane; ++i) {
-    if (weights[i] > 0 && above < limit) {
-      cut = {above, above + weights[i], floor_of(i), false};
-      found = true;
+    for (int step = 1; step < kWarpSize; step *= 2) {
+      const double earlier = __shfl_up_sync(kWholeWarp, through, step);
+      if (lane >= step) through += earlier;
     }
-    above += weights[i];
+    if (lane == kWarpSize - 1) shared.warp_weights[warp] = through;
+    const double earlier_lanes = __shfl_up_sync(kWholeWarp, through, 1);
+    if (lane > 0) above += earlier_lanes;
   }
-  if (threadIdx.x != warp_max(found ? threadIdx.x : 0)) return;
-  // Later digits cannot move the cut if even the bin's lightest possible entry would stay.
-  const double lightest = kByMass ? significand(cut.floor) * unit(cut.floor) : 1;
-  cut.final = cut.final || digit.shift == 0 || cut.weight - lightest < limit;
-  shared.cut = cut;
+  __syncthreads();
+  if (bin >= 0) {
+#pragma unroll
+    for (int i = 0; i < kBinWarps - 1; ++i) above += i < warp ? shared.warp_weights[i] : 0;
+    const uint32_t lanes = __ballot_sync(kWholeWarp, weight > 0 && above < limit);
+    if (lanes >> lane == 1) {
+      // Later digits cannot move the cut if even the bin's lightest possible entry would stay.
+      const double lightest = kByMass ? significand(floor) * unit(floor) : 1;
+      const bool final = digit.shift == 0 || above + weight - lightest < limit;
+      shared.warp_cuts[warp] = {above, above + weight, floor, final};
+      atomicOr(&shared.cut_warps[digit.number], 1U << warp);
+    }
+  }
+  __syncthreads();
+  const uint32_t warps = shared.cut_warps[digit.number];
+  return warps == 0 ? Cut{0, 0, 0, true} : shared.warp_cuts[31 - __clz(warps)];  // none: all zeros
 }
 
 template <bool kByMass>
 __device__ Cut find_cut(const Slice& slice, double limit, Shared& shared) {
-  Digit digit{0, kInfinityBits, kMantissaBits};
+  Digit digit{0, 0, kInfinityBits, kMantissaBits};
   double above = 0;
 #pragma unroll 1
-  for (int parity = 0;; parity ^= 1) {
-    count_digit<kByMass>(slice, digit, threadIdx.x % kCopies, shared);
+  while (true) {
+    count_digit<kByMass>(slice, digit, shared);
     __syncthreads();
-    share_histogram(shared, parity);
-    cluster::sync();
-    if (threadIdx.x < kWarpSize) choose_bin<kByMass>(shared, parity, digit, above, limit);
-    __syncthreads();
-    const Cut cut = shared.cut;
+    const Cut cut = choose_bin<kByMass>(shared, digit, above, limit);
     if (cut.final) return cut;
-    digit = {cut.floor, 1U << digit.shift, max(digit.shift - 8, 0)};
+    digit = {digit.number + 1, cut.floor, 1U << digit.shift, max(digit.shift - 8, 0)};
     above = cut.above;
   }
 }
@@ -270,11 +281,12 @@ __device__ float kept_sum(const Slice& slice, uint32_t floor, Shared& shared) {
   sum = warp_sum(sum);
   if (lane == 0) shared.warp_sums[threadIdx.x / kWarpSize] = sum;
   __syncthreads();
-  if (threadIdx.x < kWarpSize) {
-    sum = warp_sum(lane < blockDim.x / kWarpSize ? shared.warp_sums[lane] : 0);
-    if (lane < cluster::size()) cluster::store(lane, &shared.block_sums[cluster::rank()], sum);
+  sum = warp_sum(lane < blockDim.x / kWarpSize ? shared.warp_sums[lane] : 0);
+  if (cluster::size() == 1) return sum;
+  if (threadIdx.x < cluster::size()) {
+    shared.sum_inbox.store(threadIdx.x, &shared.block_sums[cluster::rank()], sum);
   }
-  cluster::sync();
+  shared.sum_inbox.wait();
   return warp_sum(lane < cluster::size() ? shared.block_sums[lane] : 0);
 }
 
@@ -293,16 +305,22 @@ __device__ double limit_of(const RenormProblem& problem, RowIndex row) {
 }
 
 template <bool kByMass>
-__global__ void __launch_bounds__(kMaxBlock) renorm_kernel(const Arguments arguments) {
+__global__ void __launch_bounds__(kMaxBlock, 1) renorm_kernel(const Arguments arguments) {
   __shared__ Shared shared;
   extern __shared__ uint4 stage[];
   const RowIndex row{blockIdx.x / cluster::size(), 0};
   const Slice slice(arguments, row, stage);
-  if (blockIdx.x < arguments.early_blocks) slice.prefetch();
   for (int i = threadIdx.x; i < sizeof(Shared) / sizeof(uint32_t); i += blockDim.x) {
     reinterpret_cast<uint32_t*>(&shared)[i] = 0;
   }
-  cluster::arrive();
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    for (auto& inbox : shared.digit_inboxes)
+      inbox.expect(cluster::size() * kBins * (kByMass ? 8 : 4));
+    shared.sum_inbox.expect(cluster::size() * sizeof(float));
+  }
+  cluster::arrive(threadIdx.x < kWarpSize);
+  if (blockIdx.x < arguments.early_blocks) slice.prefetch();
   await_earlier_kernels();
   const double limit = limit_of(arguments.problem, row);
   slice.stage();
@@ -339,9 +357,6 @@ const char* prepare(Device& device) {
     if (!device.has_hopper_features) break;
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                          stage_capacity(device));
-    if (variant::kMaxRenormCluster > 8) {
-      cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-    }
   }
   const cudaError_t error = cudaGetLastError();
   return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
@@ -350,15 +365,19 @@ const char* prepare(Device& device) {
 void run(const RenormProblem& problem, const Launch& launch) {
   const RowShape& shape = problem.shape;
   const Device& device = launch.device;
-  const int cluster = device.has_hopper_features ? variant::renorm_cluster(shape.count, shape.width,
-                                                                           device.multiprocessors)
-                                                 : 1;
+  int cluster = 1;
+  while (device.has_hopper_features && cluster < kMaxCluster &&
+         shape.width > cluster * variant::renorm_slice(shape.count, device.multiprocessors)) {
+    cluster *= 2;
+  }
   const int64_t fours = ceil_div(shape.width, 4 * cluster);
-  const int64_t bytes = fours * sizeof(uint4);
+  const int64_t bytes = (fours + 1) * sizeof(uint4);
   const bool staged = bytes <= stage_capacity(device);
-  const int block =
-      staged ? variant::renorm_block(shape.count * cluster, fours, device.multiprocessors)
-             : kMaxBlock;
+  // Blocks that are alone on their multiprocessor take all the threads they can.
+  const bool alone = !staged || 2 * bytes > stage_capacity(device);
+  const int block = alone ? kMaxBlock
+                          : variant::renorm_block(shape.count * cluster, 4 * fours, problem.by_mass,
+                                                  device.multiprocessors);
   const Grid grid{shape.count * cluster, dim3(block), cluster, staged ? int(bytes) : 0};
   launch_kernel(problem.by_mass ? renorm_kernel<true> : renorm_kernel<false>, grid, launch,
                 Arguments{problem, 4 * fours, staged, staged ? early_blocks(launch, block) : 0});

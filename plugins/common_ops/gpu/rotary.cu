@@ -1,109 +1,117 @@
-// Rotary embedding on a flat grid: a thread rotates kPairs pairs of one head.
-#include "launch.cuh"
-#include "pack.cuh"
+// Rotary embedding on a flat grid. A thread rotates kPairs pairs in each of kHeads heads, so that
+// it has enough bytes in flight even when its packs are narrow.
+#include "gpu/launch.cuh"
+#include "gpu/rotation.cuh"
 
 namespace common_ops::gpu {
 namespace {
 
+template <class Index>
 struct Arguments {
-  RotaryProblem problem;
-  int64_t slot_count;
-  Divider slots;  // of a head
-  Divider heads;  // of a token, the query's and then the key's
-  Divider tokens;
+  Index slot_count;
+  Index query_groups;
   unsigned early_blocks;
+  Divider<Index> slots;   // of a head
+  Divider<Index> groups;  // of a token's heads, the query's and then the key's
+  Divider<Index> tokens;
+  RotaryProblem problem;
 };
 
-// Each product is rounded to T before the sum.
-template <class T>
-__device__ float2 rotate(float x, float y, float cos, float sin) {
-  const auto of_x = Pack<T, 2>::rounded({__fmul_rn(x, cos), __fmul_rn(x, sin)});
-  const auto of_y = Pack<T, 2>::rounded({__fmul_rn(y, cos), __fmul_rn(y, sin)});
-  return {__fsub_rn(of_x[0], of_y[1]), __fadd_rn(of_y[0], of_x[1])};
-}
-
-// The pairs are held in two packs: in NeoX style one from each half of the head, otherwise two
-// neighbours.
-template <class T, int kPairs, bool kNeox>
-__global__ void rotary_kernel(const Arguments arguments) {
+template <class T, class Index, int kPairs, int kHeads, bool kNeox>
+__global__ void rotary_kernel(const Arguments<Index> arguments) {
   const RotaryProblem& problem = arguments.problem;
-  const int64_t number = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const Index number = Index{blockIdx.x} * blockDim.x + threadIdx.x;
   if (number >= arguments.slot_count) return;
-  const RowIndex slot = arguments.slots.split(number);
-  const RowIndex head = arguments.heads.split(slot.outer);
-  const RowIndex token = arguments.tokens.split(head.outer);
-  const int64_t key_head = head.inner - problem.query.count;
-  T* start = key_head < 0
-                 ? row_start<T>(problem.query.tokens, token) + head.inner * problem.query.stride
-                 : row_start<T>(problem.key.tokens, token) + key_head * problem.key.stride;
-  const int64_t pair = slot.inner * kPairs;
-  T* first = start + (kNeox ? pair : 2 * pair);
-  T* second = first + (kNeox ? problem.shape.width : kPairs);
-  const int64_t* position_address = row_start<int64_t>(problem.positions, token);
+  const auto slot = arguments.slots.split(number);
+  const auto group = arguments.groups.split(slot.outer);
+  const auto token = arguments.tokens.split(group.outer);
+  const bool is_key = group.inner >= arguments.query_groups;
+  const Heads heads = is_key ? problem.key : problem.query;
+  const int64_t head = int64_t{group.inner - (is_key ? arguments.query_groups : 0)} * kHeads;
+  const int64_t pair = int64_t{slot.inner} * kPairs;
+  T* first =
+      pinned(row_start<T>(heads.tokens, token) + head * heads.stride + (kNeox ? pair : 2 * pair));
+  const int64_t to_second = kNeox ? problem.shape.width : kPairs;
+  const int64_t* position_address = pinned(row_start<int64_t>(problem.positions, token));
+  const auto for_each_head = [&](auto step) {
+#pragma unroll
+    for (int i = 0; i < kHeads; ++i) {
+      if (i == 0 || head + i < heads.count) step(i, first + i * heads.stride);
+    }
+  };
 
   if (blockIdx.x < arguments.early_blocks) {
     variant::prefetch(position_address);
-    variant::prefetch(first);
-    if (kNeox) variant::prefetch(second);
+    for_each_head([&](int, const T* address) {
+      variant::prefetch(address);
+      if (kNeox) variant::prefetch(address + to_second);
+    });
   }
   await_earlier_kernels();
 
   const int64_t position = *position_address;
-  Pack<T, kPairs> in[2];
-  in[0].load(first);
-  in[1].load(second);
-  // A branch here would hold the loads above back until the position has arrived.
+  Pack<T, kPairs> packs[kHeads][2];
+  for_each_head([&](int i, const T* address) {
+    packs[i][0].load(address);
+    packs[i][1].load(address + to_second);
+  });
+  // Returning here would hold the loads above back until the position has arrived.
   const bool cached = position >= 0 && position < problem.max_position;
   const T* angles = row_start<T>(problem.cache, {cached ? position : 0, 0}) + pair;
   Pack<T, kPairs> cos;
   Pack<T, kPairs> sin;
   cos.load(angles);
   sin.load(angles + problem.shape.width);
-
-  float out[2][kPairs];
-#pragma unroll
-  for (int i = 0; i < kPairs; ++i) {
-    const int x = kNeox ? i : 2 * i;
-    const int y = kNeox ? i + kPairs : 2 * i + 1;
-    const float2 rotated =
-        rotate<T>(in[x / kPairs][x % kPairs], in[y / kPairs][y % kPairs], cos[i], sin[i]);
-    out[x / kPairs][x % kPairs] = rotated.x;
-    out[y / kPairs][y % kPairs] = rotated.y;
-  }
-  (cached ? Pack<T, kPairs>::rounded(out[0]) : in[0]).store(first);
-  (cached ? Pack<T, kPairs>::rounded(out[1]) : in[1]).store(second);
+  for_each_head([&](int i, T* address) {
+    if (cached) rotate<T, kPairs, kNeox>(packs[i], cos, sin);
+    packs[i][0].store(address);
+    packs[i][1].store(address + to_second);
+  });
 }
 
-template <class T>
-bool heads_aligned(const Heads& heads, int pairs) {
-  return rows_aligned(heads.tokens, sizeof(T), pairs) && heads.stride % pairs == 0;
+// Returns false, having done nothing, if the layout does not allow these packs or this index.
+template <class T, class Index, int kPairs>
+bool try_run(const RotaryProblem& problem, const Launch& launch) {
+  constexpr int kHeads = kPackSize<T> / kPairs;
+  const auto is_aligned = [](const Heads& heads) {
+    return rows_aligned(heads.tokens, sizeof(T), kPairs) && heads.stride % kPairs == 0;
+  };
+  const int64_t slots = problem.shape.width / kPairs;
+  const int64_t query_groups = ceil_div(problem.query.count, kHeads);
+  const int64_t groups = query_groups + ceil_div(problem.key.count, kHeads);
+  const int64_t count = problem.shape.count * groups * slots;
+  if (problem.shape.width % kPairs != 0 || !rows_aligned(problem.cache, sizeof(T), kPairs) ||
+      !is_aligned(problem.query) || !is_aligned(problem.key) ||
+      (sizeof(Index) < sizeof(count) && !fits_narrow_index(count))) {
+    return false;
+  }
+  const int block = variant::flat_block(count, launch.device.multiprocessors);
+  launch_kernel(problem.neox ? rotary_kernel<T, Index, kPairs, kHeads, true>
+                             : rotary_kernel<T, Index, kPairs, kHeads, false>,
+                Grid{ceil_div(count, block), dim3(block)}, launch,
+                Arguments<Index>{Index(count), Index(query_groups), early_blocks(launch, block),
+                                 Divider<Index>(slots), Divider<Index>(groups),
+                                 Divider<Index>(problem.shape.inner_count), problem});
+  return true;
 }
 
 // Takes the widest packs that every pointer and stride allows.
 template <class T, int kPairs>
-void run_with_pairs(const RotaryProblem& problem, const Launch& launch) {
-  if constexpr (kPairs > 1) {
-    if (problem.shape.width % kPairs != 0 || !rows_aligned(problem.cache, sizeof(T), kPairs) ||
-        !heads_aligned<T>(problem.query, kPairs) || !heads_aligned<T>(problem.key, kPairs)) {
-      return run_with_pairs<T, variant::kEveryRotaryWidth ? kPairs / 2 : 1>(problem, launch);
-    }
+void run_widest(const RotaryProblem& problem, const Launch& launch) {
+  if constexpr (kPairs == 0) {
+    try_run<T, int64_t, 1>(problem, launch);
+  } else if (!try_run<T, uint32_t, kPairs>(problem, launch)) {
+    run_widest<T, kPairs / 2>(problem, launch);
   }
-  const int64_t slots = problem.shape.width / kPairs;
-  const int64_t heads = problem.query.count + problem.key.count;
-  const int64_t slot_count = problem.shape.count * heads * slots;
-  const int block = variant::flat_block(slot_count, launch.device.multiprocessors);
-  launch_kernel(problem.neox ? rotary_kernel<T, kPairs, true> : rotary_kernel<T, kPairs, false>,
-                Grid{ceil_div(slot_count, block), dim3(block)}, launch,
-                Arguments{problem, slot_count, Divider(slots), Divider(heads),
-                          Divider(problem.shape.inner_count), early_blocks(launch, block)});
 }
 
 }  // namespace
 
 void run(const RotaryProblem& problem, const Launch& launch) {
+  if (variant::run_own_kernel(problem, launch)) return;
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
-    run_with_pairs<T, kPackSize<T>>(problem, launch);
+    run_widest<T, kPackSize<T>>(problem, launch);
   });
 }
 

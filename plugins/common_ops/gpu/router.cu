@@ -1,14 +1,12 @@
 // topk_softmax, a warp to a token. Experts are ranked by their logits, which the softmax could
 // round to equal weights.
-#include "launch.cuh"
-#include "pack.cuh"
+#include "gpu/launch.cuh"
+#include "gpu/pack.cuh"
+#include "gpu/warp.cuh"
 #include "variant_math.cuh"
-#include "warp.cuh"
 
 namespace common_ops::gpu {
 namespace {
-
-constexpr int kTokensPerBlock = 4;
 
 struct Arguments {
   RouterProblem problem;
@@ -48,9 +46,14 @@ class LaneExperts {
     } else {
       load_all(Dtype::kBfloat16);
     }
+    if (problem.softcap != 0) {
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i)
-      keys_[i] = held_expert(i) <= last ? key(logits[i], biases[i]) : 0;
+      for (int i = 0; i < kHeld; ++i) logits[i] = capped(logits[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      keys_[i] = held_expert(i) <= last ? rank_key(logits[i] + biases[i]) : 0;
+    }
   }
 
   // Visits in order of rising expert. Key 0 is padding.
@@ -62,7 +65,8 @@ class LaneExperts {
     } else {
 #pragma unroll 1
       for (uint32_t expert = threadIdx.x; expert < problem_.shape.width; expert += kWarpSize) {
-        visit(key(logit(expert, problem_.dtype), bias(expert)), expert);
+        const float raw = logit(expert, problem_.dtype);
+        visit(rank_key((problem_.softcap != 0 ? capped(raw) : raw) + bias(expert)), expert);
       }
     }
   }
@@ -71,8 +75,10 @@ class LaneExperts {
   __device__ Choice best_from(Choice start) const {
     Choice best{0, 0};
     for_each([&](uint32_t key, uint32_t expert) {
-      const bool remains = key < start.key || (key == start.key && expert >= start.expert);
-      if (remains && key > best.key) best = {key, expert};
+      const uint32_t most = start.key - (expert < start.expert ? 1 : 0);
+      const uint32_t candidate = key <= most ? key : 0;
+      best.expert = candidate > best.key ? expert : best.expert;
+      best.key = max(best.key, candidate);
     });
     const uint32_t key = warp_max(best.key);
     return {key, warp_min(best.key == key ? best.expert : ~0U)};
@@ -86,9 +92,8 @@ class LaneExperts {
   __device__ float bias(uint32_t expert) const {
     return problem_.bias != nullptr ? problem_.bias[expert] : 0;
   }
-  __device__ uint32_t key(float logit, float bias) const {
-    const float cap = problem_.softcap;
-    return rank_key((cap != 0 ? cap * variant::tanh(variant::divide(logit, cap)) : logit) + bias);
+  __device__ float capped(float logit) const {
+    return problem_.softcap * variant::tanh(variant::divide(logit, problem_.softcap));
   }
 
   const RouterProblem& problem_;
@@ -99,7 +104,7 @@ class LaneExperts {
 template <int kHeld>
 __global__ void router_kernel(const Arguments arguments) {
   const RouterProblem& problem = arguments.problem;
-  const RowIndex token{int64_t{blockIdx.x} * kTokensPerBlock + threadIdx.y, 0};
+  const RowIndex token{int64_t{blockIdx.x} * blockDim.y + threadIdx.y, 0};
   if (token.outer >= problem.shape.count) return;
   const int64_t offset = offset_of(problem.logits, token);
   const int64_t sector = threadIdx.x * 32;
@@ -113,6 +118,9 @@ __global__ void router_kernel(const Arguments arguments) {
   const LaneExperts<kHeld> experts(problem, offset);
   Choice choice = experts.best_from({~0U, 0});
   const float top = logit_of(choice.key);
+  const auto weight_of = [&](uint32_t key) {
+    return key != 0 ? variant::exp(logit_of(key) - top) : 0;
+  };
   float* weights = row_start<float>(problem.weights, token);
   int32_t* ids = row_start<int32_t>(problem.ids, token);
 
@@ -120,23 +128,25 @@ __global__ void router_kernel(const Arguments arguments) {
   float first_weight = 0;
   float total = 0;
 #pragma unroll 1
-  for (int rank = 0;;) {
-    const float weight = variant::exp(logit_of(choice.key) - top);
-    total += weight;
-    if (rank % kWarpSize == threadIdx.x) {
-      ids[rank] = choice.expert;
-      if (rank < kWarpSize) first_weight = weight;
-      if (rank >= kWarpSize) weights[rank] = weight;
+  for (uint32_t base = 0; base < problem.k; base += kWarpSize) {
+    const uint32_t count = min(problem.k - base, kWarpSize);
+    Choice mine{0, 0};
+#pragma unroll 1
+    for (uint32_t lane = 0; lane < count; ++lane) {
+      if (base + lane > 0) choice = experts.best_from({choice.key, choice.expert + 1});
+      if (lane == threadIdx.x) mine = choice;
     }
-    if (++rank == problem.k) break;
-    choice = experts.best_from({choice.key, choice.expert + 1});
+    const float weight = weight_of(mine.key);
+    total += weight;
+    if (base == 0) first_weight = weight;
+    if (threadIdx.x < count) ids[base + threadIdx.x] = mine.expert;
+    if (threadIdx.x < count && base > 0) weights[base + threadIdx.x] = weight;
   }
   if (!problem.renormalize) {
     total = 0;
-    experts.for_each(
-        [&](uint32_t key, uint32_t) { total += key != 0 ? variant::exp(logit_of(key) - top) : 0; });
-    total = warp_sum(total);
+    experts.for_each([&](uint32_t key, uint32_t) { total += weight_of(key); });
   }
+  total = warp_sum(total);
 #pragma unroll 1
   for (uint32_t rank = threadIdx.x; rank < problem.k; rank += kWarpSize) {
     weights[rank] = variant::divide(rank < kWarpSize ? first_weight : weights[rank], total);
@@ -152,9 +162,11 @@ void run(const RouterProblem& problem, const Launch& launch) {
                       : per_lane <= 8  ? router_kernel<8>
                       : per_lane <= 16 ? router_kernel<16>
                                        : router_kernel<0>;
-  const Grid grid{ceil_div(problem.shape.count, kTokensPerBlock), dim3(kWarpSize, kTokensPerBlock)};
-  launch_kernel(kernel, grid, launch,
-                Arguments{problem, early_blocks(launch, kWarpSize * kTokensPerBlock)});
+  const int block =
+      variant::flat_block(problem.shape.count * kWarpSize, launch.device.multiprocessors);
+  const int tokens = block / kWarpSize;
+  launch_kernel(kernel, Grid{ceil_div(problem.shape.count, tokens), dim3(kWarpSize, tokens)},
+                launch, Arguments{problem, early_blocks(launch, block)});
 }
 
 }  // namespace common_ops::gpu

@@ -1,7 +1,7 @@
 // Reductions over a whole warp, which give every lane the same bits.
 #pragma once
 
-#include "launch.cuh"
+#include "gpu/launch.cuh"
 
 namespace common_ops::gpu {
 
