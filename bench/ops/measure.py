@@ -1,0 +1,99 @@
+"""Checks each way of computing a case against float64, and times it in CUDA graphs."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from cases import Case, Tensors
+
+# Several times an L2 cache. Shapes too small to fill this in MOST_SETS launches stay cached.
+ROTATION_BYTES = 256 << 20
+MOST_SETS = 128
+LEAST_LAUNCHES = 6
+ROUNDS = 3
+REPLAYS = 3
+
+Function = Callable[..., Tensors]
+
+
+class WrongResultError(Exception):
+    pass
+
+
+@dataclass
+class Contestant:
+    name: str
+    function: Function
+    formula: Function | None = None  # where it differs from the case's
+
+
+def reference(case: Case, formula: Function, tensors: Tensors) -> Tensors:
+    wide = (x.double() if x.is_floating_point() else x.clone() for x in tensors)
+    return case.comparable(tensors, formula(*wide))
+
+
+def worst_error(case: Case, function: Function, tensors: Tensors, expected: Tensors) -> float:
+    """The largest error of any result, relative to that result's largest value."""
+    results = case.comparable(tensors, function(*(x.clone() for x in tensors)))
+    errors = [
+        (got.double() - want).abs().max() / want.abs().max()
+        for got, want in zip(results, expected, strict=True)
+    ]
+    return float(torch.stack(errors).max())  # unlike Python's max, this keeps a NaN
+
+
+def check(case: Case, contestant: Contestant, tensors: Tensors, expected: Tensors) -> None:
+    if contestant.formula is not None:
+        expected = reference(case, contestant.formula, tensors)
+    error = worst_error(case, contestant.function, tensors, expected)
+    if not error <= case.tolerance:
+        raise WrongResultError(f"wrong result: off by {error:.3g} of the largest value")
+
+
+def set_count(case: Case) -> int:
+    return min(max(ROTATION_BYTES // case.moved_bytes() + 1, 2), MOST_SETS)
+
+
+class Graph:
+    """Launches a function on each set of inputs in turn."""
+
+    def __init__(self, function: Function, sets: list[Tensors], stream: torch.cuda.Stream) -> None:
+        self.launches = len(sets) * -(-LEAST_LAUNCHES // len(sets))
+        self.graph = torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+        # Results stay alive for a whole rotation, or the allocator would reuse one cached buffer.
+        results: list[Tensors] = [()] * len(sets)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            function(*sets[0])
+            self.graph.capture_begin()
+            try:
+                for launch in range(self.launches):
+                    results[launch % len(sets)] = ()
+                    results[launch % len(sets)] = function(*sets[launch % len(sets)])
+            finally:
+                self.graph.capture_end()
+        torch.cuda.synchronize()
+
+    def microseconds(self) -> list[float]:
+        """Per launch, for each of several replays that follow an untimed one."""
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]
+        for event in events:
+            self.graph.replay()
+            event.record()
+        events[-1].synchronize()
+        return [
+            start.elapsed_time(end) * 1000 / self.launches
+            for start, end in zip(events, events[1:], strict=False)
+        ]
+
+
+def median_times(graphs: dict[str, Graph]) -> dict[str, float]:
+    """Takes turns, so that a drifting clock affects all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in graphs}
+    for _ in range(ROUNDS):
+        for name, graph in graphs.items():
+            samples[name] += graph.microseconds()
+    return {name: statistics.median(times) for name, times in samples.items()}
