@@ -4,9 +4,11 @@ Needs torch, apache-tvm-ffi and cuda-pathfinder. A peer that cannot run is shown
 """
 
 import importlib.util
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from timeit import Timer
@@ -42,10 +44,11 @@ def host_time(statement: str, calls: int, **names: object) -> Sampler:
     return sample
 
 
-def import_time(module: str) -> Sampler:
-    """Seconds for the import statement alone, in a new interpreter."""
+def import_time(module: str, bytecode_folder: str) -> Sampler:
+    """Seconds for the import statement alone, in a new interpreter with cached bytecode."""
     code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-    return lambda: float(subprocess.check_output([sys.executable, "-c", code]))
+    env = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode_folder, "PYTHONDONTWRITEBYTECODE": ""}
+    return lambda: float(subprocess.check_output([sys.executable, "-c", code], env=env))
 
 
 def is_installed(module: str) -> bool:
@@ -96,8 +99,9 @@ def main() -> None:
     else:
         print("rmsnorm: a GPU is missing")
     if is_installed("cuda.pathfinder"):
-        peer = import_time("cuda.pathfinder")
-        compare("import", import_time("archload"), "cuda-pathfinder", peer, 15)
+        with tempfile.TemporaryDirectory() as folder:
+            ours, peer = (import_time(name, folder) for name in ("archload", "cuda.pathfinder"))
+            compare("import", ours, "cuda-pathfinder", peer, 15)
     else:
         print("import: cuda-pathfinder is missing")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import _core
 from ._devices import parse_device
-from ._errors import NoSuchOpError
+from ._errors import Error, NoSuchOpError
 from ._op import Op, OpInfo, list_ops
 from ._paths import as_list, with_own_site_packages
 from ._report import Report
@@ -72,7 +72,11 @@ class Plugin:
         return op
 
     def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *(info.name for info in self.ops())})
+        try:
+            op_names = [info.name for info in self.ops()]
+        except Error:
+            op_names = []
+        return sorted({*super().__dir__(), *op_names})
 
     def __repr__(self) -> str:
         return f"<archload.Plugin {self.name}>"

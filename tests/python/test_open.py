@@ -90,6 +90,7 @@ def test_explain_takes_a_driver(probe):
 def test_a_missing_plugin_fails_on_use_and_not_on_opening(tmp_path):
     plugin = archload.open("nowhere", roots=tmp_path)
     assert not plugin.available("cpu")
+    assert "report" in dir(plugin)
     with pytest.raises(archload.NotFoundError, match=str(tmp_path)):
         plugin.anything(np.zeros(1))
 
