@@ -43,7 +43,7 @@ Report report_for(const Package& package, const Module& module, const Target& ta
                         .jit = false,
                         .foreign = !module.is_plugin(),
                         .system_tier = false};
-  if (!package.single_file) {
+  if (!package.single_file && (module.libraries.size() > 1 || module.has_variants())) {
     Report report = select(request, target, [&](const Candidate& candidate) -> Judgement {
       const Library* library = package.find(candidate.path);
       if (library == nullptr) return {Verdict::kNotALibrary, "is not a shared library"};

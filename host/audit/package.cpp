@@ -39,7 +39,8 @@ Package Package::of_file(const std::string& path) {
   Package package;
   package.folder = os::parent_path(os::absolute_path(path));
   package.single_file = true;
-  package.add(os::absolute_path(path), inspect_library(path));
+  package.add(os::absolute_path(path),
+              os::is_file(path) ? read_library(path) : inspect_library(path));
   package.libraries[0].shown = path;
   return package;
 }

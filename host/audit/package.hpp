@@ -26,7 +26,7 @@ struct Library {
 
 class Package {
  public:
-  // One library. Throws HostError if it has a defect.
+  // One library. Throws HostError if there is no such file.
   static Package of_file(const std::string& path);
   // Every library under a folder, which may be an unpacked wheel.
   static Package of_folder(const std::string& folder, std::optional<Wheel> wheel);

@@ -220,6 +220,7 @@ TEST_F(AuditFolder, NamesDamagedFilesAndSurvivesOddOnes) {
   EXPECT_EQ(audited.problem("not-a-library"), "error: \033[31m.so is empty.\n");
   EXPECT_EQ(audited.gets("sm90"), "sm100/ops.abi3.so");
   EXPECT_OMITS(run_archload({"audit", root.path()}).all(), "\033");
+  EXPECT_MENTIONS(Audited(root / "sm90/ops.abi3.so").problem("truncated"), "3000 bytes");
   EXPECT_MENTIONS(Audited(root / "absent").error(), "absent does not exist");
 }
 

@@ -1,0 +1,44 @@
+/* An ordinary extension module, for import_variant. The tests define NAME, LABEL and the rest. */
+#include <Python.h>
+#include <stdint.h>
+
+#ifndef NAME
+#define NAME ops
+#define LABEL ""
+#endif
+
+#define JOIN(a, b) a##b
+#define ENTRY(name) JOIN(PyInit_, name)
+
+#ifdef SASS /* the headers that nvcc would write for one image, such as 90 */
+__attribute__((used, aligned(8), section(".nv_fatbin"))) static const uint32_t container[20] = {
+    0xBA55ED50, 0x100001, 64, 0, 2, 64, [11] = SASS};
+__attribute__((used, aligned(8), section(".nvFatBinSegment"))) static struct {
+  uint32_t magic, version;
+  const void *container, *unused;
+} wrapper = {0x466243B1, 1, container, NULL};
+#endif
+
+#ifdef CALLS
+int CALLS(void);
+#endif
+
+__attribute__((constructor)) static void announce(void) {
+  printf("loaded %s%s\n", LABEL, PyGILState_Check() ? "" : " without the GIL");
+  fflush(stdout);
+}
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ops", .m_size = -1};
+
+PyMODINIT_FUNC ENTRY(NAME)(void) {
+#ifdef CALLS
+  CALLS();
+#endif
+#ifdef FAILS
+  return PyErr_Format(PyExc_RuntimeError, "registered twice");
+#else
+  PyObject* module = PyModule_Create(&definition);
+  PyModule_AddStringConstant(module, "label", LABEL);
+  return module;
+#endif
+}
