@@ -12,6 +12,5 @@ add_pytest(python.package . ${without_torch})
 add_pytest(python.frameworks ${with_torch})
 
 # The tests compile this themselves. The target only tells the linter where Python.h is.
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 add_library(python_test_extension OBJECT EXCLUDE_FROM_ALL plugins/extension.c)
 target_link_libraries(python_test_extension PRIVATE Python::Module)
