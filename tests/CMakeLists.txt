@@ -37,3 +37,5 @@ endfunction()
 
 add_subdirectory(audit)
 add_subdirectory(host)
+add_subdirectory(jit)
+add_subdirectory(authors)

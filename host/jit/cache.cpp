@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t kDefaultLimit = 1'000'000'000;
 // Every load lists the folder.
 constexpr size_t kMostItems = 1000;
-// Age is the only proof of a dead build where locks do nothing.
+// Age is the only sign that another machine's build is dead.
 constexpr std::chrono::hours kAbandonedAfter{6};
 constexpr size_t kLongestName = 100;
 
@@ -121,7 +121,7 @@ CachedBuild Cache::publish(const Recipe& recipe, const std::string& prefix,
       Record{digest_of(compiled.library), recipe.origin, compiler, compiled.inputs}.text();
   const std::string stem = prefix + "." + digest_of(record);
   // Where locks do nothing, others may be renaming the same bytes to the same names: no harm.
-  const os::TemporaryFolder staging(prefix + kWorkSuffix);
+  const os::TemporaryFolder staging(work_prefix(prefix));
   const auto put = [&](const std::string& content, const std::string& path) {
     const std::string staged = os::join_path(staging.path(), os::file_name(path));
     os::write_new_file(staged, content, os::Access::kOwner);
@@ -146,7 +146,9 @@ void Cache::trim_around(const std::string& kept_stem) const {
     if (!parsed || !parsed->stem.empty()) continue;
     const std::string path = os::join_path(folder_, name);
     const std::optional<os::FileStatus> status = os::status_of(path);
-    if (status && std::chrono::system_clock::now() - status->modified > kAbandonedAfter) {
+    const bool is_old =
+        status && std::chrono::system_clock::now() - status->modified > kAbandonedAfter;
+    if (is_old || os::has_ended(parsed->owner)) {
       os::remove_all(path);
     }
   }

@@ -16,7 +16,6 @@ namespace archload::host {
 constexpr const char* kLibrarySuffix = ".so";
 constexpr const char* kRecordSuffix = ".inputs";
 constexpr const char* kLockSuffix = ".lock";
-constexpr const char* kWorkSuffix = ".work-";
 
 struct Record {
   std::string library_digest;
@@ -34,9 +33,13 @@ std::optional<Record> read_record(const std::string& stem);
 struct CacheName {
   std::string plugin;
   std::string target;
-  std::string build;  // NAME.TARGET.KEY
-  std::string stem;   // empty for a lock or a work folder
+  std::string build;    // NAME.TARGET.KEY
+  std::string stem;     // empty for a lock or a work folder
+  std::string owner{};  // the process tag of a work folder
 };
+
+// What the name of a work folder of this process starts with.
+std::string work_prefix(const std::string& build_prefix);
 
 // Nothing for any other name, so that a mistaken ARCHLOAD_CACHE never costs anyone a file.
 std::optional<CacheName> parse_cache_name(const std::string& name);

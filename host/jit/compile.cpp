@@ -38,6 +38,19 @@ std::string first_error(const Strings& lines) {
   return lines.empty() ? "" : lines[0].substr(0, 400);
 }
 
+// nvcc's make rules cut a path off at a double quote. These are the files that it can have meant.
+Strings files_meant_by(const std::string& seen) {
+  if (os::is_file(seen)) return {seen};
+  const std::string folder = os::parent_path(seen);
+  const std::string start = os::file_name(seen.substr(0, seen.find_last_not_of(" \\") + 1));
+  Strings files;
+  for (const std::string& name : os::list_folder(folder)) {
+    if (name.starts_with(start) && contains(name, '"'))
+      files.push_back(os::join_path(folder, name));
+  }
+  return files.empty() ? Strings{seen} : files;
+}
+
 class Compilation {
  public:
   Compilation(const Recipe& recipe, const Toolchain& toolchain, const std::string& prefix)
@@ -89,7 +102,7 @@ class Compilation {
   }
 
   Step link_step(const std::vector<Step>& units, const std::string& nvcc_report) const {
-    Step step{toolchain_.cxx.command, workspace_.file("plugin.so"), "link"};
+    Step step{toolchain_.cxx.command, workspace_.file("linked"), "link"};
     step.command.insert(step.command.end(), {"-o", step.product});
     for (const Step& unit : units) step.command.push_back(unit.product);
     for (const std::string& word : link_arguments(recipe_, toolkit_folders(nvcc_report))) {
@@ -181,7 +194,8 @@ class Compilation {
     for (const Step& unit : units) {
       const std::string rule = os::read_file(unit.product + ".d", kLargestOutput);
       for (const std::string& seen : parse_make_rule(rule, toolchain_.nvcc.has_value())) {
-        files.push_back(workspace_.input_name(seen));
+        for (const std::string& file : files_meant_by(seen))
+          files.push_back(workspace_.input_name(file));
       }
     }
     std::erase(files, "");

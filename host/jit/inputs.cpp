@@ -10,19 +10,38 @@ namespace {
 
 constexpr const char* kNeverMatches = "unknown";
 
-std::string digest_since(const std::string& path, os::FileTime started) {
-  const std::string digest = digest_of_file(path);
+// Longer than any file system's clock takes to tick, so that a later edit must change the stamp.
+constexpr std::chrono::seconds kSettledAfter{3};
+
+std::string stamp_of(const os::FileStatus& status) {
+  return fmt::format("{}@{}", status.size, status.changed.time_since_epoch().count());
+}
+
+Input record_input(const Recipe& recipe, const std::string& file, os::FileTime started) {
+  const std::string path = recipe.locate(file);
+  Input input{digest_of_file(path), file};
   const std::optional<os::FileStatus> status = os::status_of(path);
+  if (!status) return input;
   // A time in the future is another machine's clock, not an edit.
-  const bool edited =
-      status && status->changed > started && status->changed <= std::chrono::system_clock::now();
-  return edited ? kNeverMatches : digest;
+  if (status->changed > started && status->changed <= std::chrono::system_clock::now()) {
+    input.digest = kNeverMatches;
+  } else if (file.starts_with('/') && status->changed < started - kSettledAfter) {
+    input.stamp = stamp_of(*status);
+  }
+  return input;
+}
+
+bool is_unchanged(const std::string& path, const Input& input) {
+  const std::optional<os::FileStatus> status = os::status_of(path);
+  if (!status) return input.digest == kAbsent;
+  if (stamp_of(*status) == input.stamp) return true;
+  return input.digest == (input.is_program ? digest_of_program(path) : digest_of_file(path));
 }
 
 }  // namespace
 
 Strings parse_make_rule(std::string_view rule, bool from_nvcc) {
-  const std::string_view escaped = from_nvcc ? " \"\\" : " #\t";
+  const std::string_view escaped = from_nvcc ? " " : " #\t";
   Strings words(1);
   for (size_t at = rule.find(':') + 1; at < rule.size(); ++at) {
     const char c = rule[at];
@@ -44,15 +63,15 @@ Inputs record_inputs(const Recipe& recipe, const Strings& files, os::FileTime st
   std::set<std::string> rivals;
   Inputs inputs;
   for (const std::string& file : read) {
-    const std::string digest = digest_since(recipe.locate(file), started);
-    inputs.push_back({digest == kAbsent ? kNeverMatches : digest, file});
+    Input& input = inputs.emplace_back(record_input(recipe, file, started));
+    if (input.digest == kAbsent) input.digest = kNeverMatches;
     if (file.starts_with('/') || contains(recipe.units, file)) continue;
     for (size_t folder = 0; folder < recipe.folders.size(); ++folder) {
       rivals.insert(std::to_string(folder) + file.substr(file.find('/')));
     }
   }
   for (const std::string& file : rivals) {
-    if (!read.contains(file)) inputs.push_back({digest_since(recipe.locate(file), started), file});
+    if (!read.contains(file)) inputs.push_back(record_input(recipe, file, started));
   }
   // The author's files first: they are the likeliest to differ.
   std::stable_partition(inputs.begin(), inputs.end(),
@@ -63,11 +82,7 @@ Inputs record_inputs(const Recipe& recipe, const Strings& files, os::FileTime st
 bool are_unchanged(const Recipe& recipe, const Inputs& inputs) {
   return std::all_of(inputs.begin(), inputs.end(), [&](const Input& input) {
     const std::string path = recipe.locate(input.file);
-    // Most rivals are absent, and asking is cheaper than failing to read.
-    const std::string digest = !os::status_of(path) ? std::string(kAbsent)
-                               : input.is_program   ? digest_of_program(path)
-                                                    : digest_of_file(path);
-    if (digest == input.digest) return true;
+    if (is_unchanged(path, input)) return true;
     log_debug("{} differs from an earlier build of {}", printable(path), recipe.name);
     return false;
   });

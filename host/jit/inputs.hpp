@@ -14,6 +14,8 @@ struct Input {
   std::string digest;
   std::string file;  // as Recipe::locate takes it
   bool is_program = false;
+  // Size and change time, which spare reading hundreds of system headers. Empty if not relied on.
+  std::string stamp{};
 };
 using Inputs = std::vector<Input>;
 

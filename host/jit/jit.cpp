@@ -120,7 +120,7 @@ class Job {
     if (std::optional<CachedBuild> theirs = cache_.find(recipe_, prefix_)) return *theirs;
     const Progress building(
         fmt::format("building {} with {}, from {}", what, toolchain.text(), recipe_.origin));
-    return cache_.publish(recipe_, prefix_, compile(recipe_, toolchain, prefix_ + kWorkSuffix),
+    return cache_.publish(recipe_, prefix_, compile(recipe_, toolchain, work_prefix(prefix_)),
                           toolchain.text());
   }
 

@@ -11,6 +11,8 @@
 namespace archload::host {
 namespace {
 
+// Raise it with any change to the command lines or to the cache's records.
+constexpr const char* kRecipeFormat = "1";
 constexpr uint64_t kLargestSource = 256 << 20;
 
 // Beside the candidate, or inside a folder, so that a project serves as a root and under one.
@@ -91,7 +93,8 @@ std::string Recipe::locate(const std::string& file) const {
 }
 
 std::string Recipe::fingerprint() const {
-  Strings parts{ARCHLOAD_VERSION_TEXT,
+  Strings parts{kRecipeFormat,
+                ARCHLOAD_VERSION_TEXT,
                 std::to_string(ARCHLOAD_ABI_VERSION),
                 name,
                 target_text(),

@@ -6,6 +6,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
 
 #include "os/files.hpp"
@@ -28,6 +30,17 @@ std::string find_own_module() {
 // Found as the module loads: its name can be relative, and the application may change directory.
 const std::string* const kOwnModule = new std::string(find_own_module());
 
+// The boot and the namespace within which a process number means something; empty if unknown.
+std::string number_space() {
+  char boot[9] = {};
+  if (std::FILE* file = std::fopen("/proc/sys/kernel/random/boot_id", "re")) {
+    if (std::fread(boot, 1, sizeof boot - 1, file) == 0) boot[0] = '\0';
+    std::fclose(file);
+  }
+  const std::optional<FileIdentity> space = identify("/proc/self/ns/pid");
+  return space && boot[0] != '\0' ? boot + std::to_string(space->inode) + "p" : "";
+}
+
 }  // namespace
 
 std::optional<std::string> find_environment(const char* name) {
@@ -44,6 +57,15 @@ std::string executable_path() { return real_path("/proc/self/exe"); }
 
 std::string own_module_path() {
   return kOwnModule->empty() ? executable_path() : real_path(*kOwnModule);
+}
+
+std::string process_tag() { return number_space() + std::to_string(getpid()); }
+
+bool has_ended(const std::string& tag) {
+  const std::string space = number_space();
+  if (space.empty() || !tag.starts_with(space)) return false;
+  const int number = parse_number(tag.substr(space.size())).value_or(0);
+  return number > 0 && kill(number, 0) != 0 && errno == ESRCH;
 }
 
 uint16_t native_machine() { return __ehdr_start.e_machine; }

@@ -19,6 +19,11 @@ std::string executable_path();
 // The file that holds this code: libarchload, or a program that it is built into.
 std::string own_module_path();
 
+// Names this process among all that can share a folder, on any machine and in any container.
+std::string process_tag();
+// Whether the process of that tag is known to be gone. It never is for another machine's.
+bool has_ended(const std::string& tag);
+
 // ELF's number for the processor that this code runs on.
 uint16_t native_machine();
 

@@ -55,7 +55,7 @@ void collect_sources(const std::string& folder, std::set<os::FileIdentity>& visi
   if (contains(entries, "CMakeCache.txt") || contains(entries, "pyvenv.cfg")) return;
   for (const std::string& entry : entries) {
     const std::string path = os::join_path(folder, entry);
-    if (entry.starts_with('.')) continue;
+    if (entry.starts_with('.') || entry == "CMakeFiles") continue;
     if (os::is_folder(path)) {
       collect_sources(path, visited, files);
     } else if (entry.ends_with(".cu") || entry.ends_with(".cpp")) {

@@ -113,13 +113,15 @@ struct __attribute__((visibility("hidden"))) RegisteredOp {
 
   archload_op_def def;
   const RegisteredOp* older;
+  const archload_example** examples_end = &def.examples;
 };
 
 struct __attribute__((visibility("hidden"))) RegisteredExample {
   RegisteredExample(RegisteredOp& op, const char* args, double tolerance,
                     archload_op_fn generate) noexcept
-      : example{sizeof(archload_example), args, tolerance, generate, op.def.examples} {
-    op.def.examples = &example;
+      : example{sizeof(archload_example), args, tolerance, generate, nullptr} {
+    *op.examples_end = &example;
+    op.examples_end = &example.next;
   }
 
   archload_example example;

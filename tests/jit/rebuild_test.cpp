@@ -1,0 +1,141 @@
+// Contents decide whether a build is reused. Timestamps never do.
+#include <thread>
+
+#include "jit/fixture.hpp"
+
+namespace archload::test {
+namespace {
+
+void rewrite_keeping_time(const std::string& path, const std::string& content) {
+  const auto time = std::filesystem::last_write_time(path);
+  write_file(path, content);
+  std::filesystem::last_write_time(path, time);
+}
+
+class Rebuild : public SourceBuild {
+ protected:
+  Rebuild() { write_file(source, plugin_source("VERSION", "#include \"version #1 $x.h\"")); }
+
+  std::string header = write_file(root + "/version #1 $x.h", "#define VERSION \"one\"");
+};
+
+TEST_F(Rebuild, ASourceOrHeaderChangesAndItsTimeDoesNot) {
+  EXPECT_EQ(loaded_version(), "one");
+  rewrite_keeping_time(header, "#define VERSION \"two\"");
+  EXPECT_EQ(loaded_version(), "two");
+  rewrite_keeping_time(header, "#define VERSION \"one\"");
+  EXPECT_EQ(loaded_version(), "one");
+  EXPECT_EQ(compilations(), 2);
+  rewrite_keeping_time(source, plugin_source("\"three\""));
+  EXPECT_EQ(loaded_version(), "three");
+}
+
+TEST_F(Rebuild, TouchingOrMovingFilesDoesNot) {
+  load();
+  for (const std::string& path : {source, header, environment["CXX"]}) {
+    std::filesystem::last_write_time(
+        path, std::filesystem::file_time_type::clock::now() + std::chrono::hours(1));
+  }
+  EXPECT_EQ(loaded_version(), "one");
+  std::filesystem::rename(root, dir / "moved");
+  root = dir / "moved";
+  EXPECT_EQ(loaded_version(), "one");
+  EXPECT_EQ(compilations(), 1);
+}
+
+TEST_F(Rebuild, AFlagChanges) {
+  write_file(header, "");
+  const std::string settings =
+      write_file(root + "/demo.build.json", R"({"flags": ["-DVERSION=\"a\""]})");
+  EXPECT_EQ(loaded_version(), "a");
+  rewrite_keeping_time(settings, R"({"flags": ["-DVERSION=\"b\""]})");
+  EXPECT_EQ(loaded_version(), "b");
+}
+
+TEST_F(Rebuild, TheCompilerChanges) {
+  write_file(header, "#define VERSION ARCHLOAD_TEXT(RELEASE)");
+  const auto release = [](const std::string& number) {
+    return "exec '" ARCHLOAD_TEST_CXX_COMPILER "' -DRELEASE=" + number + " \"$@\"";
+  };
+  write_script(environment["CXX"], release("1"));
+  EXPECT_EQ(loaded_version(), "1");
+  rewrite_keeping_time(environment["CXX"], "#!/bin/sh\n" + release("2") + "\n");
+  EXPECT_EQ(loaded_version(), "2");
+}
+
+TEST_F(Rebuild, OneOfArchloadsOwnHeadersChanges) {
+  const std::string prefix = dir / "prefix";
+  Arguments words = command();
+  words[0] = copy_file(kArchload, prefix + "/bin/archload");
+  make_link(ARCHLOAD_TEST_BUILD_DIR "/lib", prefix + "/lib");
+  EXPECT_MENTIONS(run(words, {environment}).first_line(), "archload's own", "plugin.h is missing");
+  std::filesystem::copy(ARCHLOAD_TEST_SOURCE_DIR "/include", prefix + "/include",
+                        std::filesystem::copy_options::recursive);
+  ASSERT_EQ(run(words, {environment}).status, 0);
+  const std::string own = prefix + "/include/archload/types.h";
+  rewrite_keeping_time(own, read_file(own) + "#error a newer archload\n");
+  EXPECT_MENTIONS(run(words, {environment}).first_line(), "a newer archload");
+}
+
+// Its stamp is relied on once it has been still for three seconds.
+TEST_F(Rebuild, ASettledSystemHeaderChangesAndItsTimeDoesNot) {
+  environment["CPATH"] = dir / "system";
+  const std::string system = write_file(dir / "system/version.h", "#define VERSION \"one\"");
+  write_file(source, plugin_source("VERSION", "#include <version.h>"));
+  std::this_thread::sleep_for(std::chrono::milliseconds(3200));
+  EXPECT_EQ(loaded_version(), "one");
+  rewrite_keeping_time(system, "#define VERSION \"one\"");
+  EXPECT_EQ(loaded_version(), "one");
+  EXPECT_EQ(compilations(), 1);
+  rewrite_keeping_time(system, "#define VERSION \"two\"");
+  EXPECT_EQ(loaded_version(), "two");
+}
+
+TEST_F(Rebuild, AStaticLibraryChanges) {
+  write_file(root + "/demo.build.json", R"({"libraries": ["libhelper.a"]})");
+  for (const std::string value : {"1", "2"}) {
+    const std::string code = write_file(dir / "helper.c", "int helper = " + value + ";");
+    run({ARCHLOAD_TEST_C_COMPILER, "-c", code, "-o", dir / "helper.o"});
+    run({"ar", "rc", root + "/libhelper.a", dir / "helper.o"});
+    EXPECT_EQ(loaded_version(), "one");
+  }
+  EXPECT_EQ(compilations(), 2);
+}
+
+TEST_F(Rebuild, ANewHeaderHidesAnOldOne) {
+  write_file(source, plugin_source("VERSION", "#include <version.h>"));
+  write_file(root + "/demo.build.json", R"({"include_dirs": ["early", "late"]})");
+  make_folder(root + "/early");
+  write_file(root + "/late/version.h", "#define VERSION \"late\"");
+  EXPECT_EQ(loaded_version(), "late");
+  write_file(root + "/early/version.h", "#define VERSION \"early\"");
+  EXPECT_EQ(loaded_version(), "early");
+}
+
+TEST_F(Rebuild, AHeaderIsEditedDuringTheBuild) {
+  const std::string edit = write_file(dir / "edit", "#define VERSION \"two\"");
+  write_script(environment["CXX"],
+               "'" ARCHLOAD_TEST_CXX_COMPILER "' \"$@\" && cp '" + edit + "' '" + header + "'");
+  EXPECT_EQ(loaded_version(), "one");
+  EXPECT_EQ(loaded_version(), "two");
+}
+
+TEST_F(Rebuild, TheCachedLibraryOrItsRecordIsDamaged) {
+  load();
+  std::string flipped = read_file(cached(".so").at(0));
+  flipped[flipped.size() / 3] ^= 1;
+  const std::pair<std::string, std::string> damage[] = {
+      {".so", flipped},
+      {".so", flipped.substr(0, 5000)},
+      {".inputs", read_file(cached(".inputs").at(0)).substr(0, 200)}};
+  for (const auto& [suffix, content] : damage) {
+    const size_t before = compilations();
+    rewrite_keeping_time(cached(suffix).at(0), content);
+    EXPECT_EQ(loaded_version(), "one");
+    EXPECT_EQ(loaded_version(), "one");
+    EXPECT_EQ(compilations(), before + 1);
+  }
+}
+
+}  // namespace
+}  // namespace archload::test

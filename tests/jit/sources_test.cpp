@@ -1,0 +1,203 @@
+// What gets compiled, with which settings, and what a failure says.
+#include <archload/archload.hpp>
+#include <csignal>
+#include <thread>
+
+#include "jit/fixture.hpp"
+
+namespace archload::test {
+namespace {
+
+int call_answer(const Plugin& plugin) {
+  int out = 0;
+  plugin.op("answer")(TensorView(&out, cpu(), {1}));
+  return out;
+}
+
+// For tests that call the library, and so must set their own variables.
+class SourceApi : public SourceBuild {
+ protected:
+  SourceApi() {
+    setenv("ARCHLOAD_CACHE", cache.c_str(), 1);
+    setenv("CXX", environment["CXX"].c_str(), 1);
+    options.roots = {root};
+  }
+  ~SourceApi() override {
+    unsetenv("ARCHLOAD_CACHE");
+    unsetenv("CXX");
+  }
+
+  Options options;
+};
+
+TEST_F(SourceBuild, SaysWhatItBuildsAndIsQuietOnAHit) {
+  EXPECT_MENTIONS(load().err, "building demo for cpu with c++, from " + source);
+  const Result again = load();
+  EXPECT_EQ(again.err, "");
+  EXPECT_MENTIONS(again.out, "answer(Tensor! out)");
+  EXPECT_EQ(compilations(), 1);
+}
+
+TEST_F(SourceBuild, ExplainAndJitOffBuildNothing) {
+  EXPECT_MENTIONS(explain().out, "would be built for cpu with c++; precise math");
+  environment["ARCHLOAD_JIT"] = "0";
+  EXPECT_MENTIONS(load().first_line(), "compiling is switched off");
+  EXPECT_EQ(compilations(), 0);
+  EXPECT_FALSE(exists(cache));
+}
+
+TEST_F(SourceBuild, ExplainKnowsTheOpsOfACachedBuild) {
+  load();
+  EXPECT_MENTIONS(explain().out, "is built already");
+  EXPECT_MENTIONS(explain({"--require-op", "other"}).out, "missing-op");
+}
+
+TEST_F(SourceBuild, ExportsOnlyTheEntry) {
+  write_file(source,
+             plugin_source("\"1\"", "__attribute__((visibility(\"default\"))) int shared;"));
+  load();
+  const Result symbols = run({"nm", "-D", "--defined-only", cached(".so").at(0)});
+  EXPECT_TRUE(symbols.out.ends_with(" T archload_plugin_entry\n")) << symbols.all();
+  EXPECT_EQ(std::count(symbols.out.begin(), symbols.out.end(), '\n'), 1) << symbols.out;
+}
+
+TEST_F(SourceBuild, AnErrorLeadsWithTheCompilersWordsAndTheAuthorsPath) {
+  write_file(source, "int a = 1;\nint b = undeclared_name;\n");
+  const Result result = load();
+  EXPECT_EQ(result.status, 1);
+  EXPECT_MENTIONS(result.first_line(), "does not compile", source + ":2", "undeclared_name");
+  EXPECT_MENTIONS(result.out, "build-failed", "int b = undeclared_name;");
+  EXPECT_OMITS(result.out, cache);
+  EXPECT_EQ(cached(), Arguments{});
+}
+
+TEST_F(SourceBuild, AMissingCompilerOrLibraryIsNamed) {
+  write_file(root + "/demo.build.json", R"({"libraries": ["no_such_library"]})");
+  EXPECT_MENTIONS(load().first_line(), "does not link", "no_such_library");
+  environment["CXX"] = "/no/such/c++";
+  EXPECT_MENTIONS(explain().first_line(), "CXX names '/no/such/c++'");
+  environment["CXX"] = "";
+  environment["PATH"] = dir / "empty";
+  EXPECT_MENTIONS(load().first_line(), "needs a C++ compiler", "CXX");
+}
+
+TEST_F(SourceBuild, DebugLogShowsTheCommandAndWarnings) {
+  write_file(source, plugin_source("\"1\"", "#warning mind the gap"));
+  environment["ARCHLOAD_LOG"] = "debug";
+  EXPECT_MENTIONS(load().err, "ran " + environment["CXX"], "-fPIC", "mind the gap");
+}
+
+TEST_F(SourceBuild, AFolderGivesAllItsFilesExceptBareKernelsAndBuildTrees) {
+  remove_all(source);
+  write_file(root + "/demo/main.cpp",
+             plugin_source("VERSION", "#include \"version.h\"\nint part();\nint used = part();"));
+  write_file(root + "/demo/deep/part.cpp", "#include \"version.h\"\nint part() { return 1; }");
+  write_file(root + "/demo/version.h", "#define VERSION \"folder\"");
+  write_file(root + "/demo/kernels.cu", "__global__ void kernel() {}");
+  write_file(root + "/demo/build/CMakeCache.txt", "");
+  write_file(root + "/demo/build/probe.cpp", "#error a build tree");
+  EXPECT_EQ(loaded_version(), "folder");
+  EXPECT_EQ(compilations(), 2);
+}
+
+TEST_F(SourceBuild, SourceWithNoCodeForTheTargetIsNoImage) {
+  write_file(source, "__global__ void kernel() {}");
+  EXPECT_MENTIONS(load().out, "no-image", "#ifdef ARCHLOAD_WITH_CUDA");
+  remove_all(source);
+  write_file(root + "/demo.cpp", plugin_source("\"1\""));
+  EXPECT_MENTIONS(load({"--gpu", "sm90"}).out, "no-image", "has no .cu file");
+  EXPECT_EQ(compilations(), 0);
+}
+
+TEST_F(SourceBuild, TheBuildFileAddsFoldersFlagsAndLibraries) {
+  const std::string helper = write_file(dir / "helper.c", "int helper(void) { return 1; }");
+  ASSERT_EQ(run({ARCHLOAD_TEST_C_COMPILER, "-shared", "-fPIC", helper, "-o",
+                 make_folder(root + "/lib, $x") + "/libhelper.so"})
+                .status,
+            0);
+  write_file(root + "/headers/first.h", "#define FIRST \"a\"");
+  write_file(source, plugin_source("FIRST SECOND", R"(#include <first.h>
+    static_assert(__cplusplus > 201703L);
+    extern "C" int helper();
+    int used = helper();)"));
+  // The C++ compiler gets neither nvcc's options nor CUDA's libraries.
+  write_file(root + "/demo.build.json", R"({"include_dirs": ["headers"],
+    "flags": ["-DSECOND=\"b, $c\"", "-std=c++20", "--use_fast_math", "-Xptxas", "-v", "-lineinfo",
+              "-Llib, $x"],
+    "cuda_flags": ["-odd-option"], "libraries": ["helper", "cublas"]})");
+  EXPECT_EQ(loaded_version(), "ab, $c");
+}
+
+TEST_F(SourceBuild, ABadBuildFileIsNamed) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"{", "is not JSON"},
+      {"[]", "is not an object"},
+      {R"({"includes": []})", "unknown key 'includes'"},
+      {R"({"flags": "-O2"})", "no list under 'flags'"},
+      {R"({"flags": [2]})", "not text under 'flags'"}};
+  for (const auto& [content, complaint] : cases) {
+    write_file(root + "/demo.build.json", content);
+    EXPECT_MENTIONS(load().first_line(), "demo.build.json", complaint);
+  }
+  write_file(root + "/demo.build.json", R"({"include_dirs": ["absent"]})");
+  EXPECT_MENTIONS(load().first_line(), "include folder " + root + "/absent");
+}
+
+TEST_F(SourceApi, BuildsOnFirstUseOnly) {
+  const Plugin plugin = open("demo", options);
+  EXPECT_TRUE(plugin.available(cpu()));
+  EXPECT_FALSE(exists(cache));
+  EXPECT_EQ(call_answer(plugin), 42);
+  EXPECT_EQ(call_answer(open("demo", options)), 42);
+  EXPECT_EQ(compilations(), 1);
+}
+
+TEST_F(SourceApi, TakesAListOfSources) {
+  write_file(dir / "headers/value.h", "constexpr int kValue = VALUE;");
+  options.roots = {};
+  options.sources = {{source, write_file(dir / "elsewhere/more.cpp",
+                                         "#include <value.h>\nstatic_assert(kValue == 7);")},
+                     {dir / "headers"},
+                     {"-DVALUE=7"},
+                     {"m"}};
+  EXPECT_EQ(call_answer(open("demo", options)), 42);
+  EXPECT_EQ(compilations(), 2);
+  options.sources.files.push_back(dir / "absent.cpp");
+  EXPECT_MENTIONS(open("demo", options).report(cpu()).text(), "absent.cpp, which does not exist");
+}
+
+TEST_F(SourceApi, RemembersAFailureUntilTheSourceChanges) {
+  write_file(source, "#error not yet");
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const Plugin plugin = open("demo", options);
+    EXPECT_EQ(plugin.try_load(cpu()), ARCHLOAD_UNUSABLE);
+    EXPECT_MENTIONS(plugin.report(cpu()).text(), "#error not yet");
+  }
+  EXPECT_FALSE(open("demo", options).available(cpu()));
+  EXPECT_EQ(compilations(), 1);
+  write_file(source, plugin_source("\"1\""));
+  EXPECT_EQ(call_answer(open("demo", options)), 42);
+}
+
+TEST_F(SourceApi, BuildsInAnApplicationThatIgnoresSigchld) {
+  const auto previous = std::signal(SIGCHLD, SIG_IGN);
+  const archload_status status = open("demo", options).try_load(cpu());
+  write_file(source, "#error broken");
+  const Plugin broken = open("demo", options);
+  EXPECT_EQ(broken.try_load(cpu()), ARCHLOAD_UNUSABLE);
+  std::signal(SIGCHLD, previous);
+  EXPECT_EQ(status, ARCHLOAD_OK);
+  EXPECT_MENTIONS(broken.report(cpu()).text(), "#error broken");
+}
+
+TEST_F(SourceApi, ThreadsWithTheirOwnHandlesCompileOnce) {
+  std::vector<std::thread> threads(8);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] { EXPECT_EQ(open("demo", options).try_load(cpu()), ARCHLOAD_OK); });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(compilations(), 1);
+}
+
+}  // namespace
+}  // namespace archload::test
