@@ -71,3 +71,12 @@ need_python_packages() {
   .venv/bin/pip install --quiet --disable-pip-version-check -r "$requirements"
   cp "$requirements" ".venv/installed-$1"
 }
+
+# Ubuntu 22.04's CMake is too old, so a newer one comes from PyPI.
+need_recent_cmake() {
+  local version
+  read -r _ _ version < <(cmake --version)
+  if printf '3.25\n%s\n' "$version" | sort --check=quiet --version-sort; then return 0; fi
+  need_python_packages cmake
+  PATH=$PWD/.venv/bin:$PATH
+}

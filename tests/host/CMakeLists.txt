@@ -11,11 +11,15 @@ add_compile_options(-Wno-missing-field-initializers)
 archload_add_test(host_tests
   SOURCES abi_test.cpp calls_test.cpp choosing_test.cpp cli_test.cpp cuda_libraries_test.cpp
     damaged_files_test.cpp dependencies_test.cpp driver_test.cpp floats_test.cpp gpu_test.cpp
-    options_test.cpp readers_test.cpp search_order_test.cpp threads_test.cpp ../fuzz/properties.cpp
+    options_test.cpp readers_test.cpp search_order_test.cpp ../fuzz/properties.cpp
   LIBRARIES archload::archload archload_core
   DEPENDS test_ops test_ops_shared)
 # They all include the same headers, which are most of what there is to compile.
 set_target_properties(host_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+
+# Apart, so that the ThreadSanitizer build needs no more than this.
+archload_add_test(thread_tests NO_COMMAND SOURCES threads_test.cpp
+  LIBRARIES archload::archload DEPENDS test_ops)
 
 if(NOT ARCHLOAD_SANITIZE)
   archload_add_test(call_path_tests SOURCES call_path_test.cpp
