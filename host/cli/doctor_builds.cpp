@@ -71,7 +71,7 @@ void check_cache(Checkup& checkup) try {
                            {"bytes", total_bytes(items)},
                            {"limit", cache.limit()}};
   checkup.lines.push_back("Build cache: " + cache.summary(items));
-  std::optional<Judgement> problem = cache.distrust();
+  std::optional<Judgement> problem = cache.obstacle_to_loading();
   if (!problem) problem = cache.obstacle_to_building();
   if (problem) warn(checkup, "unusable-cache", "Source cannot be built, as ", *problem);
 } catch (const HostError& error) {

@@ -51,6 +51,18 @@ Judgement refusal(std::string detail, std::string remedy) {
   return {Verdict::kBuildFailed, std::move(detail), std::move(remedy)};
 }
 
+// The folder, or else the one that it would be made in.
+std::string nearest_existing(std::string folder) {
+  while (!os::identify(folder) && folder != os::parent_path(folder))
+    folder = os::parent_path(folder);
+  return folder;
+}
+
+std::string place_text(const std::string& folder, const std::string& nearest) {
+  return "the build cache " + folder +
+         (nearest == folder ? "" : " would be in " + nearest + ", which");
+}
+
 bool is_intact(const std::string& library, const Record& record) {
   const std::optional<os::FileStatus> status = os::status_of(library);
   return status && !status->owned_by_other && !status->writable_by_others &&
@@ -65,10 +77,15 @@ bool remove_entry(const std::string& stem) {
 
 Cache::Cache() : folder_(folder_in_use()), limit_(limit_in_use()) {}
 
-std::optional<Judgement> Cache::distrust() const {
+std::optional<Judgement> Cache::obstacle_to_loading() const {
   if (folder_.empty()) {
     return refusal("there is no HOME to keep the build cache in",
                    "Set ARCHLOAD_CACHE to a folder of your own.");
+  }
+  const std::string nearest = nearest_existing(folder_);
+  if (const std::optional<os::Mount> mount = os::mount_of(nearest); mount && mount->noexec) {
+    return refusal(place_text(folder_, nearest) + " is on a noexec mount",
+                   "Set ARCHLOAD_CACHE to a folder that code can be loaded from.");
   }
   const std::optional<os::FileStatus> status = os::status_of(folder_);
   if (!status || !(status->owned_by_other || status->writable_by_others)) return std::nullopt;
@@ -80,19 +97,10 @@ std::optional<Judgement> Cache::distrust() const {
 }
 
 std::optional<Judgement> Cache::obstacle_to_building() const {
-  std::string nearest = folder_;
-  while (!os::identify(nearest) && nearest != os::parent_path(nearest)) {
-    nearest = os::parent_path(nearest);
-  }
-  const std::string cache = "the build cache " + folder_;
-  const std::string place =
-      nearest == folder_ ? cache : cache + " would be in " + nearest + ", which";
-  if (const std::optional<os::Mount> mount = os::mount_of(nearest); mount && mount->noexec) {
-    return refusal(place + " is on a noexec mount",
-                   "Set ARCHLOAD_CACHE to a folder that code can be loaded from.");
-  }
+  const std::string nearest = nearest_existing(folder_);
   if (os::is_folder(nearest) && os::can_write(nearest)) return std::nullopt;
-  return refusal(place + (os::is_folder(nearest) ? " is read-only" : " is not a folder"),
+  return refusal(place_text(folder_, nearest) +
+                     (os::is_folder(nearest) ? " is read-only" : " is not a folder"),
                  "Set ARCHLOAD_CACHE to a folder that you can write.");
 }
 
@@ -181,7 +189,9 @@ std::string Cache::summary(const std::vector<CacheItem>& items) const {
 std::vector<CacheItem> Cache::clear() const {
   std::vector<CacheItem> removed = items();
   for (const CacheItem& item : removed) {
-    if (!remove_entry(item.stem)) throw os::WriteError(errno, "remove from " + folder_);
+    if (remove_entry(item.stem)) continue;
+    fail(ARCHLOAD_UNUSABLE, "cannot remove {}{}. Check that you can write its folder.", item.stem,
+         kLibrarySuffix);
   }
   for (const std::string& name : os::list_folder(folder_)) {
     const std::optional<CacheName> parsed = parse_cache_name(name);

@@ -33,7 +33,7 @@ class Cache {
 
   // Why nothing in it may be loaded, and why nothing can be added, with the remedy. Their details
   // are whole clauses. Neither creates the folder.
-  std::optional<Judgement> distrust() const;
+  std::optional<Judgement> obstacle_to_loading() const;
   std::optional<Judgement> obstacle_to_building() const;
 
   // The path that a build's lock, work folders and entries all start with.
@@ -51,7 +51,7 @@ class Cache {
   // "/home/me/.cache/archload: 2 builds, 1.9 MB of 1.0 GB"
   std::string summary(const std::vector<CacheItem>& items) const;
 
-  // Leaves only the builds that are running. Returns what it removed. Throws os::WriteError.
+  // Leaves only the builds that are running. Returns what it removed; throws if it cannot.
   std::vector<CacheItem> clear() const;
 
  private:

@@ -150,11 +150,12 @@ class Compilation {
 
   // Without nvcc's account of its steps, or any mention of the stub.
   Strings author_lines(const std::string& output) const {
-    Strings lines = split(trim(workspace_.with_real_paths(output)), "\n");
+    Strings lines = split(trim(output), "\n");
     std::erase_if(lines, [&](const std::string& line) {
       return line.empty() || line.starts_with("#$ ") || line.starts_with("# --error") ||
              line.find("from " + workspace_.file("unit")) != std::string::npos;
     });
+    for (std::string& line : lines) line = workspace_.with_real_paths(line);
     return lines;
   }
 
@@ -163,6 +164,18 @@ class Compilation {
     return (mount && mount->free_bytes < kLeastFreeBytes) ||
            output.find("No space left on device") != std::string::npos ||
            output.find("Disk quota exceeded") != std::string::npos;
+  }
+
+  const char* remedy_for(const std::string& error) const {
+    const auto mentions = [&](const char* word) { return error.find(word) != std::string::npos; };
+    if (mentions("unsupported GNU version") || mentions("unsupported clang version")) {
+      return "Name a C++ compiler that this nvcc supports in CUDAHOSTCXX.";
+    }
+    if (!toolchain_.nvcc &&
+        (mentions(": cuda") || mentions("__global__") || mentions("__device__"))) {
+      return "For the CPU it is compiled as C++: put CUDA code under #ifdef ARCHLOAD_WITH_CUDA.";
+    }
+    return "Mend that; the compiler's words follow.";
   }
 
   void check(const Step& step, const os::Finished& result) const {
@@ -181,7 +194,7 @@ class Compilation {
     if (result.exited && !error.empty()) {
       throw CompileError(
           fmt::format("does not {} with {}: {}", step.verb, toolchain_.text(), error),
-          "Mend that; the compiler's words follow.", join(lines, "\n"));
+          remedy_for(error), join(lines, "\n"));
     }
     throw BuildError(
         fmt::format("was not built, as {} {}", workspace_.with_real_paths(step.command[0]),

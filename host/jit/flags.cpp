@@ -8,30 +8,16 @@ namespace archload::host {
 namespace {
 
 // nvcc's short options. Its long ones are known by their two dashes.
-constexpr std::string_view kNvccOnly[] = {"-G",
-                                          "-Xcicc",
-                                          "-Xcudafe",
-                                          "-Xfatbin",
-                                          "-Xptxas",
-                                          "-allow-unsupported",
-                                          "-arch",
-                                          "-code",
-                                          "-diag-",
-                                          "-default-stre",
-                                          "-expt-",
-                                          "-extended-lambda",
-                                          "-fmad",
-                                          "-ftz",
-                                          "-gencode",
-                                          "-lineinfo",
-                                          "-maxrregcount",
-                                          "-prec-",
-                                          "-res-usage",
-                                          "-restrict",
-                                          "-src-in-ptx",
-                                          "-use_fast_math"};
+constexpr std::string_view kNvccOnly[] = {
+    "-G",    "-Xcicc",     "-Xcudafe",  "-Xfatbin",      "-Xptxas",       "-allow-unsupported",
+    "-arch", "-code",      "-diag-",    "-default-stre", "-expt-",        "-extended-lambda",
+    "-fmad", "-ftz",       "-gencode",  "-lineinfo",     "-maxrregcount", "-prec-",
+    "-rdc",  "-res-usage", "-restrict", "-src-in-ptx",   "-use_fast_math"};
 
 constexpr std::string_view kCommon[] = {"-std=", "--std=", "-U", "-include"};
+
+constexpr std::string_view kOptionsWithValue[] = {
+    "-D", "-I", "-isystem", "-L", "-l", "-Xlinker", "-Xcompiler", "--compiler-options"};
 
 template <class Prefixes>
 bool starts_with_any(std::string_view flag, const Prefixes& prefixes) {
@@ -76,21 +62,30 @@ class Sorter {
   }
 
   bool take_option_with_value() {
-    std::optional<std::string> value;
-    if ((value = value_of("-D"))) {
-      flags_.definitions.push_back(*value);
-    } else if ((value = value_of("-I")) || (value = value_of("-isystem"))) {
-      add_include_dir(*value);
-    } else if ((value = value_of("-L"))) {
-      append_unique(flags_.library_dirs, absolute(*value));
-    } else if (*next_ != "-lineinfo" && (value = value_of("-l"))) {
-      flags_.library_names.push_back(*value);
-    } else if ((value = value_of("-Xlinker"))) {
-      flags_.linker.push_back("-Wl," + *value);
-    } else if ((value = value_of("-Xcompiler")) || (value = value_of("--compiler-options"))) {
-      for (const std::string& flag : split_list(*value, ", ")) flags_.host.push_back(flag);
+    if (*next_ == "-lineinfo") return false;
+    for (const std::string_view option : kOptionsWithValue) {
+      if (const std::optional<std::string> value = value_of(option)) {
+        add_option(option, *value);
+        return true;
+      }
     }
-    return value.has_value();
+    return false;
+  }
+
+  void add_option(std::string_view option, const std::string& value) {
+    if (option == "-D") {
+      flags_.definitions.push_back(value);
+    } else if (option == "-I" || option == "-isystem") {
+      add_include_dir(value);
+    } else if (option == "-L") {
+      append_unique(flags_.library_dirs, absolute(value));
+    } else if (option == "-l") {
+      flags_.library_names.push_back(value);
+    } else if (option == "-Xlinker") {
+      flags_.linker.push_back("-Wl," + value);
+    } else {
+      for (const std::string& flag : split_list(value, ", ")) flags_.host.push_back(flag);
+    }
   }
 
   // "-Ivalue", "-I=value" or "-I value".
@@ -128,8 +123,13 @@ class Sorter {
 
 }  // namespace
 
-bool Flags::ask_for_fast_math() const {
-  return contains(nvcc, "--use_fast_math") || contains(nvcc, "-use_fast_math");
+bool is_host_fast_math(const std::string& flag) {
+  return flag == "-ffast-math" || flag == "-Ofast" || flag == "-funsafe-math-optimizations";
+}
+
+bool Flags::ask_for_fast_math(bool with_nvcc) const {
+  return std::any_of(host.begin(), host.end(), is_host_fast_math) ||
+         (with_nvcc && (contains(nvcc, "--use_fast_math") || contains(nvcc, "-use_fast_math")));
 }
 
 Flags sort_flags(const BuildSettings& settings) { return Sorter(settings).flags(); }

@@ -54,7 +54,7 @@ class Job {
       const Judgement refused = fast_math_refused();
       throw BuildError(refused.detail, refused.remedy, "", refused.verdict);
     }
-    refuse_if(cache_.distrust());
+    refuse_if(cache_.obstacle_to_loading());
   }
 
   Judgement predict() const {
@@ -108,7 +108,7 @@ class Job {
 
   CachedBuild build_or_await(const Toolchain& toolchain) const {
     os::make_folders(cache_.folder(), os::Access::kOwner);
-    refuse_if(cache_.distrust());  // someone else may have made it first
+    refuse_if(cache_.obstacle_to_loading());  // someone else may have made it first
     os::FileLock lock(prefix_ + kLockSuffix);
     const std::string what = recipe_.name + " for " + recipe_.target_text();
     if (!lock.try_lock()) {

@@ -116,11 +116,9 @@ Recipe make_recipe(const Request& request, const Candidate& candidate, const Tar
   recipe.name = request.name;
   recipe.origin = candidate.path;
   recipe.flags = sort_flags(settings_for(request, candidate.path));
-  if (target.gpu) {
-    recipe.arch = exact_arch(*target.gpu);
-    recipe.fast_math =
-        folder_implies_fast_math(candidate.variant) || recipe.flags.ask_for_fast_math();
-  }
+  if (target.gpu) recipe.arch = exact_arch(*target.gpu);
+  recipe.fast_math = folder_implies_fast_math(candidate.variant) ||
+                     recipe.flags.ask_for_fast_math(target.gpu.has_value());
   const Strings files = files_for(request, candidate, target);
   recipe.version_script = installed_file("lib/cmake/archload/plugin.map");
 

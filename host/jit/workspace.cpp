@@ -61,10 +61,13 @@ std::string Workspace::write_stub(size_t unit) const {
                      "Rename " + recipe_.locate(recipe_.units[unit]) + ".");
   }
   code += has_quote ? "#include <" + source + ">\n" : "#include \"" + source + "\"\n";
-  const bool is_cuda = recipe_.arch && source.ends_with(".cu");
-  const std::string stub = file(fmt::format("unit{}.{}", unit, is_cuda ? "cu" : "cpp"));
-  os::write_new_file(stub, code, os::Access::kOwner);
-  return stub;
+  os::write_new_file(stub_path(unit), code, os::Access::kOwner);
+  return stub_path(unit);
+}
+
+std::string Workspace::stub_path(size_t unit) const {
+  const bool is_cuda = recipe_.arch && recipe_.units[unit].ends_with(".cu");
+  return file(fmt::format("unit{}.{}", unit, is_cuda ? "cu" : "cpp"));
 }
 
 std::string Workspace::input_name(const std::string& seen) const {
@@ -75,6 +78,10 @@ std::string Workspace::input_name(const std::string& seen) const {
 }
 
 std::string Workspace::with_real_paths(std::string text) const {
+  if (text.find(path()) == std::string::npos) return text;
+  for (size_t unit = 0; unit < recipe_.units.size(); ++unit) {
+    text = replace_all(text, stub_path(unit), file(recipe_.units[unit]));
+  }
   for (const auto& [link, target] : links_) text = replace_all(text, link, target);
   return text;
 }

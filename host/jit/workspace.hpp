@@ -29,11 +29,12 @@ class Workspace {
   // A path that the compiler gave, as Recipe::locate takes it. Empty for the workspace's own files.
   std::string input_name(const std::string& seen) const;
 
-  // A compiler's words, with the author's paths in place of the links.
+  // A compiler's words, with the author's paths in place of the links and stubs.
   std::string with_real_paths(std::string text) const;
 
  private:
   void link(const std::string& name, const std::string& target);
+  std::string stub_path(size_t unit) const;
 
   const Recipe& recipe_;
   os::TemporaryFolder folder_;

@@ -30,10 +30,12 @@ class Author : public testing::Test {
   }
 
   Result configure(const std::string& project, bool with_nvcc) const {
-    return run({ARCHLOAD_TEST_CMAKE, "-S", project, "-B", build, "-G", ARCHLOAD_TEST_GENERATOR,
-                "-DCMAKE_PREFIX_PATH=" ARCHLOAD_TEST_BUILD_DIR,
-                "-DCMAKE_CXX_COMPILER=" ARCHLOAD_TEST_CXX_COMPILER,
-                with_nvcc ? "-DCMAKE_CUDA_COMPILER=" ARCHLOAD_TEST_NVCC : "-DARCHLOAD_CUDA=OFF"});
+    const std::string define = "-DCMAKE_";
+    return run(
+        {ARCHLOAD_TEST_CMAKE, "-S", project, "-B", build, "-G", ARCHLOAD_TEST_GENERATOR,
+         define + "PREFIX_PATH=" + ARCHLOAD_TEST_BUILD_DIR,
+         define + "CXX_COMPILER=" + ARCHLOAD_TEST_CXX_COMPILER,
+         with_nvcc ? define + "CUDA_COMPILER=" + ARCHLOAD_TEST_NVCC : "-DARCHLOAD_CUDA=OFF"});
   }
 
   testing::AssertionResult builds(const std::string& project, bool with_nvcc) const {

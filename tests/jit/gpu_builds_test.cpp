@@ -92,10 +92,12 @@ TEST_F(GpuBuild, PathsHoldSpacesQuotesDollarsAndAccents) {
   EXPECT_MENTIONS(load_in_dir(), "re/v $1.h:1:2: error: #error changed");
 }
 
-TEST_F(GpuBuild, AFlagThatAShellWouldActOnIsRefused) {
+TEST_F(GpuBuild, AFlagThatCannotWorkIsRefused) {
   put_first_on_path(toolkit("12.0", "80"));
   write_file(root + "/demo.build.json", R"({"cuda_flags": ["-Xptxas=`id`"]})");
   EXPECT_MENTIONS(load({"--gpu", "sm80"}).first_line(), "'-Xptxas=`id`'", "shell");
+  write_file(root + "/demo.build.json", R"({"flags": ["-rdc=true"]})");
+  EXPECT_MENTIONS(load({"--gpu", "sm80"}).first_line(), "'-rdc=true'", "CMake");
 }
 
 TEST_F(GpuBuild, AnNvccThatIsTooOldIsPassedOver) {

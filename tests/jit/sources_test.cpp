@@ -69,6 +69,8 @@ TEST_F(SourceBuild, AnErrorLeadsWithTheCompilersWordsAndTheAuthorsPath) {
   EXPECT_MENTIONS(result.out, "build-failed", "int b = undeclared_name;");
   EXPECT_OMITS(result.out, cache);
   EXPECT_EQ(cached(), Arguments{});
+  write_file(source, "__device__ int helper() { return 1; }");
+  EXPECT_MENTIONS(load().first_line(), "__device__", "#ifdef ARCHLOAD_WITH_CUDA");
 }
 
 TEST_F(SourceBuild, AMissingCompilerOrLibraryIsNamed) {
@@ -98,6 +100,9 @@ TEST_F(SourceBuild, AFolderGivesAllItsFilesExceptBareKernelsAndBuildTrees) {
   write_file(root + "/demo/build/probe.cpp", "#error a build tree");
   EXPECT_EQ(loaded_version(), "folder");
   EXPECT_EQ(compilations(), 2);
+  write_file(root + "/demo/twice.cpp", "int part() { return 2; }");
+  EXPECT_MENTIONS(load().first_line(), "does not link", "multiple definition",
+                  "/demo/deep/part.cpp");
 }
 
 TEST_F(SourceBuild, SourceWithNoCodeForTheTargetIsNoImage) {
@@ -177,6 +182,16 @@ TEST_F(SourceApi, RemembersAFailureUntilTheSourceChanges) {
   EXPECT_EQ(compilations(), 1);
   write_file(source, plugin_source("\"1\""));
   EXPECT_EQ(call_answer(open("demo", options)), 42);
+}
+
+TEST_F(SourceApi, FastMathIsDeclaredAndStaysInsideThePlugin) {
+  write_file(root + "/demo.build.json", R"({"flags": ["-ffast-math"]})");
+  const Plugin plugin = open("demo", options);
+  EXPECT_MENTIONS(plugin.report(cpu()).text(), "would be built", "fast math");
+  EXPECT_EQ(call_answer(plugin), 42);
+  EXPECT_MENTIONS(plugin.report(cpu()).text(), "has CPU code; fast math");
+  const volatile float tiny = 1e-38f;
+  EXPECT_NE(tiny / 4, 0.0f);
 }
 
 TEST_F(SourceApi, BuildsInAnApplicationThatIgnoresSigchld) {
