@@ -62,7 +62,7 @@ def compare_no_ops(device: str) -> None:
     import tvm_ffi
     import tvm_ffi.testing
 
-    no_op = archload.open("no_op", sources=Path(__file__).with_name("no_op.cpp")).op("no_op")
+    no_op = archload.open("no_op", sources=Path(__file__).with_name("no_op.cu")).op("no_op")
     tensors = {name: torch.zeros(4, device=device) for name in "abc"}
     ours, theirs = (
         host_time("f(a, b, c)", 10_000, f=function, **tensors)

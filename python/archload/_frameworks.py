@@ -5,14 +5,16 @@ A framework is only ever taken from sys.modules, after one of its tensors has tu
 
 from __future__ import annotations
 
-import contextlib
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 from ._devices import CUDA, CUDA_MANAGED
 
 _DLPACK_VERSION = (1, 1)
 _NO_SYNCHRONISATION = -1
+# DLPack's codes for dtypes that NumPy (with ml_dtypes) and older PyTorch hold but will not export.
+_UNEXPORTED_DTYPES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
 
 
 def _call_dlpack(tensor: Any, stream: int | None) -> object:
@@ -29,8 +31,20 @@ class Framework:
     immutable = False
     has_lazy_views = False
 
+    def share(self, tensor: Any, stream: int) -> tuple[object, int | None]:
+        """A DLPack capsule whose data is ready on `stream`, and any dtype code to correct it by."""
+        try:
+            return self.export(tensor, stream), None
+        except (BufferError, RuntimeError):
+            code = _UNEXPORTED_DTYPES.get(str(getattr(tensor, "dtype", "")).removeprefix("torch."))
+            if code is None:
+                raise
+        return self.export(self.view_as_integers(tensor), stream), code
+
+    def view_as_integers(self, tensor: Any) -> object:
+        return tensor.view(f"i{tensor.itemsize}")
+
     def export(self, tensor: Any, stream: int) -> object:
-        """A DLPack capsule whose data is ready on `stream`."""
         on_gpu = stream != 0 and tensor.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED)
         return _call_dlpack(tensor, stream if on_gpu else None)
 
@@ -55,6 +69,9 @@ class Torch(Framework):
     def export(self, tensor: Any, stream: int) -> object:
         # Unlike __dlpack__, this takes parameters, and any current device.
         return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+
+    def view_as_integers(self, tensor: Any) -> object:
+        return tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))
 
     def refuse_lazy_view(self, tensor: Any) -> None:
         if tensor.is_conj() or tensor.is_neg():
@@ -85,7 +102,12 @@ class Cupy(Framework):
 
     def allocate(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
         cuda = sys.modules["cupy"].cuda
-        owner = contextlib.nullcontext() if stream is None else cuda.ExternalStream(stream, gpu)
+        if stream is None:
+            owner = cuda.get_current_stream(gpu)
+        elif hasattr(cuda.Stream, "from_external"):  # from CuPy 14
+            owner = cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+        else:
+            owner = cuda.ExternalStream(stream, gpu)
         with cuda.Device(gpu), owner:
             memory = cuda.alloc(size)
         return memory.ptr, memory
@@ -122,9 +144,9 @@ def plain_number(value: Any) -> bool | int | float:
 
 def empty(like: Any, shape: tuple[int, ...], dtype_name: str | None = None) -> Any:
     """A contiguous tensor of the framework and device of `like`, by default of its dtype too."""
-    if hasattr(like, "new_empty"):
-        dtype = getattr(sys.modules["torch"], dtype_name) if dtype_name else like.dtype
-        return like.new_empty(shape, dtype=dtype)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(like, torch.Tensor):
+        return like.new_empty(shape, dtype=getattr(torch, dtype_name) if dtype_name else None)
     if isinstance(of(type(like)), Cupy):
         with like.device:
             return sys.modules["cupy"].empty(shape, dtype_name or like.dtype)

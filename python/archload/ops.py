@@ -55,11 +55,12 @@ def _ops() -> Any:
 
 
 def _shape(op: str, name: str, tensor: _Shaped) -> tuple[int, ...]:
-    if not hasattr(tensor, "shape"):
+    try:
+        return tuple(tensor.shape)
+    except AttributeError:
         raise InvalidArgumentError(
             f"common_ops.{op}: {name!r} must be a tensor, not {type(tensor).__name__}"
-        )
-    return tuple(tensor.shape)
+        ) from None
 
 
 def rmsnorm(
@@ -193,10 +194,10 @@ def merge_state_v2(
 
 def _renorm(op: str, probs: Tensor, limit: Tensor | float) -> Tensor:
     out: Tensor = empty(probs, _shape(op, "probs", probs), "float32")
-    if hasattr(limit, "__dlpack__"):
-        getattr(_ops(), op)(out, probs, limit)
-    else:
+    if isinstance(limit, (int, float)) or getattr(limit, "ndim", 0) == 0:
         getattr(_ops(), op)(out, probs, None, limit)
+    else:
+        getattr(_ops(), op)(out, probs, limit)
     return out
 
 

@@ -21,12 +21,25 @@ archload_value integer_value(PyObject* number) {
   return to_value(integer);
 }
 
-const archload_tensor* open_versioned(const dlpack::Versioned& shared, uint64_t& flags) {
+const archload_tensor& open_versioned(const dlpack::Versioned& shared, uint64_t& flags) {
   if (shared.version.major != dlpack::kMajorVersion) {
     refuse(PyExc_BufferError, "its DLPack version is not 1.x");
   }
   flags = shared.flags;
-  return &shared.tensor;
+  return shared.tensor;
+}
+
+const archload_tensor& open_capsule(PyObject* capsule, uint64_t& flags) {
+  const auto content = [&](const char* name) {
+    return PyCapsule_IsValid(capsule, name) != 0 ? PyCapsule_GetPointer(capsule, name) : nullptr;
+  };
+  if (const void* shared = content("dltensor_versioned")) {
+    return open_versioned(*static_cast<const dlpack::Versioned*>(shared), flags);
+  }
+  if (const void* shared = content("dltensor")) {
+    return static_cast<const dlpack::Unversioned*>(shared)->tensor;
+  }
+  refuse(PyExc_BufferError, "its __dlpack__ did not return a fresh DLPack capsule");
 }
 
 // PyTorch conjugates and negates by setting a bit that DLPack drops. Only complex tensors and views
@@ -72,51 +85,44 @@ archload_value Arguments::scalar_or_tensor(nb::handle object) {
 }
 
 archload_value Arguments::borrow_tensor(nb::handle object, const TensorType& type) {
-  const archload_tensor* tensor = &lent_[count_];
+  archload_tensor& tensor = tensors_[count_];
   uint64_t flags = 0;
   if (type.lends) {
-    if (type.api->lend(object.ptr(), &lent_[count_]) != 0) throw nb::python_error();
+    if (type.api->lend(object.ptr(), &tensor) != 0) throw nb::python_error();
   } else if (type.api != nullptr) {
     if (type.api->share(object.ptr(), &shared_[shared_count_]) != 0) throw nb::python_error();
     tensor = open_versioned(*shared_[shared_count_++], flags);
   } else {
     tensor = from_capsule(object, type, flags);
   }
-  if (type.has_lazy_views && could_be_lazy_view(*tensor)) {
+  if (type.has_lazy_views && could_be_lazy_view(tensor)) {
     type.framework.attr("refuse_lazy_view")(object);
   }
 
-  if (leader_ == nullptr || (!leader_on_gpu_ && is_gpu(tensor->device))) {
+  if (leader_ == nullptr || (!leader_on_gpu_ && is_gpu(tensor.device))) {
     leader_ = &type;
-    leader_on_gpu_ = is_gpu(tensor->device);
-    if (leader_on_gpu_ && device_.type == ARCHLOAD_DEVICE_ANY) device_ = tensor->device;
+    leader_on_gpu_ = is_gpu(tensor.device);
+    if (leader_on_gpu_ && device_.type == ARCHLOAD_DEVICE_ANY) device_ = tensor.device;
   }
   // What is written to a copy would be lost.
   const bool read_only = type.immutable || (flags & (dlpack::kReadOnly | dlpack::kCopied)) != 0;
   return {ARCHLOAD_VALUE_TENSOR,
           read_only ? uint32_t{ARCHLOAD_VALUE_READ_ONLY} : 0,
-          {.tensor = tensor}};
+          {.tensor = &tensor}};
 }
 
 // The capsule keeps its name, and so frees the export itself when the call drops it.
-const archload_tensor* Arguments::from_capsule(nb::handle object, const TensorType& type,
-                                               uint64_t& flags) {
+archload_tensor Arguments::from_capsule(nb::handle object, const TensorType& type,
+                                        uint64_t& flags) {
   void* const known_stream = leader_on_gpu_ ? stream() : stream_.value_or(nullptr);
-  PyObject* capsule =
-      type.framework.attr("export")(object, reinterpret_cast<uintptr_t>(known_stream))
-          .release()
-          .ptr();
+  const nb::object shared =
+      type.framework.attr("share")(object, reinterpret_cast<uintptr_t>(known_stream));
+  PyObject* capsule = nb::object(shared[0]).release().ptr();
   capsules_[capsule_count_++] = capsule;
-  const auto content = [&](const char* name) {
-    return PyCapsule_IsValid(capsule, name) != 0 ? PyCapsule_GetPointer(capsule, name) : nullptr;
-  };
-  if (const void* shared = content("dltensor_versioned")) {
-    return open_versioned(*static_cast<const dlpack::Versioned*>(shared), flags);
-  }
-  if (const void* shared = content("dltensor")) {
-    return &static_cast<const dlpack::Unversioned*>(shared)->tensor;
-  }
-  refuse(PyExc_BufferError, "its __dlpack__ did not return a fresh DLPack capsule");
+  archload_tensor tensor = open_capsule(capsule, flags);
+  if (const nb::object code = shared[1]; !code.is_none())
+    tensor.dtype.code = nb::cast<uint8_t>(code);
+  return tensor;
 }
 
 void* Arguments::stream() {

@@ -34,7 +34,7 @@ class Arguments {
  private:
   archload_value scalar_or_tensor(nb::handle object);
   archload_value borrow_tensor(nb::handle object, const TensorType& type);
-  const archload_tensor* from_capsule(nb::handle object, const TensorType& type, uint64_t& flags);
+  archload_tensor from_capsule(nb::handle object, const TensorType& type, uint64_t& flags);
 
   Device device_;
   std::optional<void*> stream_;
@@ -45,7 +45,7 @@ class Arguments {
   size_t shared_count_ = 0;
   // Left uninitialised: zeroing them would cost more than the rest of a call.
   archload_value values_[ARCHLOAD_MAX_ARGS];
-  archload_tensor lent_[ARCHLOAD_MAX_ARGS];
+  archload_tensor tensors_[ARCHLOAD_MAX_ARGS];
   PyObject* capsules_[ARCHLOAD_MAX_ARGS];
   dlpack::Versioned* shared_[ARCHLOAD_MAX_ARGS];
 };

@@ -109,6 +109,13 @@ def test_flagged_exports_are_never_written(probe, kind, flags):
         probe.observe(kind(), out=kind(flags=flags))
 
 
+def test_an_immutable_frameworks_arrays_are_never_written(probe):
+    array = type("Array", (producers.Plain,), {"__module__": "jaxlib._jax"})()
+    probe.observe(array)
+    with pytest.raises(archload.InvalidArgumentError, match="'out' is read-only"):
+        probe.observe(array, out=array)
+
+
 def test_a_producer_from_before_dlpack_1_works(probe):
     out = np.zeros(5)
     probe.echo(producers.Unversioned(out), 8)

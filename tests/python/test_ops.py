@@ -173,6 +173,17 @@ def test_renormalisation(framework, op, scalar, per_row):
     assert_close(framework.get(op(probs, framework.put(per_row))), np.array([two, one]))
 
 
+def test_numpy_arrays_of_bf16_and_fp8_work():
+    ml_dtypes = pytest.importorskip("ml_dtypes")
+    x = np.array([[1, -2, 7]], ml_dtypes.bfloat16)
+    codes, scales = np.zeros((1, 3), ml_dtypes.float8_e4m3fn), np.zeros(1, np.float32)
+    ops.sgl_per_token_quant_fp8(x, codes, scales)
+    assert (codes.astype(float).tolist(), scales.tolist()) == ([[64, -128, 448]], [1 / 64])
+    codes.flags.writeable = False
+    with pytest.raises(archload.InvalidArgumentError, match="'output_q' is read-only"):
+        ops.sgl_per_token_quant_fp8(x, codes, scales)
+
+
 def test_zero_rows_succeed(framework):
     out = ops.rmsnorm(framework.put(normal(0, 8)), framework.put(normal(8)))
     assert tuple(out.shape) == (0, 8)

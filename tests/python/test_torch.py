@@ -42,7 +42,7 @@ def test_quantisation_matches_pytorch(torch, device):
 
 def test_tensors_and_scratch_are_pytorchs_own(torch, device, probe):
     x = torch.zeros(8, device=device)[3:]
-    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+    with torch.profiler.profile(profile_memory=True) as profile:
         probe.observe(x, scratch=3 << 20)
     assert seen_by(probe).data == x.data_ptr()
     sizes = [(each.cpu_memory_usage, each.device_memory_usage) for each in profile.events()]
@@ -154,14 +154,17 @@ def test_opcheck(torch, device, name, monkeypatch):
     assert set(results.values()) == {"SUCCESS"}
 
 
-def layer(x, residual, weight):
-    x, residual = x * 2, residual.clone()
-    ops.fused_add_rmsnorm(x, residual, weight)
-    hidden = ops.silu_and_mul(ops.rmsnorm(x, weight, eps=1e-5))
-    return ops.top_k_renorm_probs(hidden.softmax(-1), 5), residual + 1
-
-
 def test_ops_compile_as_one_graph(torch, device):
+    def layer(x, residual, weight):
+        x, residual = x * 2, residual.clone()
+        ops.fused_add_rmsnorm(x, residual, weight)
+        query, key = x.chunk(2, -1)
+        ops.rotary_embedding(torch.arange(len(x), device=device), query, key, 16, residual[:, :16])
+        hidden = ops.silu_and_mul(ops.rmsnorm(x, weight, eps=1e-5))
+        codes, scales = torch.empty_like(hidden, dtype=torch.float8_e4m3fn), x.new_empty(len(x))
+        ops.sgl_per_token_quant_fp8(hidden, codes, scales)
+        return ops.top_k_renorm_probs(hidden.abs(), 5), residual + 1, codes.view(torch.int8), scales
+
     # On the CPU, Inductor would spend half a minute in the C++ compiler on PyTorch's own ops.
     backend = "inductor" if device == "cuda" else "aot_eager"
     compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend=backend)
