@@ -51,7 +51,11 @@ class Framework:
     def current_stream(self, gpu: int) -> int:
         return 0
 
-    def allocate(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
+    def allocate_on_cpu(self, size: int) -> tuple[int, object] | None:
+        """The address and the owner, or None to use the C heap, as NumPy does."""
+        return None
+
+    def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
         """The address and the owner of GPU memory for use on `stream`, or on the current one."""
         raise MemoryError("the tensors' framework offers no allocator for this stream")
 
@@ -80,7 +84,12 @@ class Torch(Framework):
     def current_stream(self, gpu: int) -> int:
         return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
 
-    def allocate(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
+    def allocate_on_cpu(self, size: int) -> tuple[int, object]:
+        torch = sys.modules["torch"]
+        memory = torch.empty(size, dtype=torch.uint8, device="cpu")
+        return memory.data_ptr(), memory
+
+    def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
         torch = sys.modules["torch"]
         if stream is None:
             owner = None
@@ -100,7 +109,7 @@ class Cupy(Framework):
     def current_stream(self, gpu: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
 
-    def allocate(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
+    def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
         cuda = sys.modules["cupy"].cuda
         if stream is None:
             owner = cuda.get_current_stream(gpu)

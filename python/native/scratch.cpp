@@ -11,14 +11,11 @@ void* Scratch::allocate(void* context, Device device, uint64_t bytes) noexcept t
     if (self.type_ != nullptr && self.type_->api != nullptr && (on_cpu || !self.named_stream_)) {
       return self.from_exchange_api(device, static_cast<int64_t>(bytes));
     }
-    if (!on_cpu) return self.from_python(device, static_cast<int64_t>(bytes));
+    return on_cpu ? self.on_cpu(bytes) : self.on_gpu(device, bytes);
   } catch (const nb::python_error& error) {
     self.failure_ = nb::str(error.value()).c_str();
     return nullptr;
   }
-  // NumPy's allocator is the C heap.
-  self.heap_ = std::malloc(bytes);
-  return self.heap_;
 } catch (const std::exception&) {
   return nullptr;
 }
@@ -34,14 +31,21 @@ void* Scratch::from_exchange_api(Device device, int64_t bytes) {
   return static_cast<char*>(made->tensor.data) + made->tensor.byte_offset;
 }
 
-void* Scratch::from_python(Device device, int64_t bytes) {
+void* Scratch::on_cpu(uint64_t bytes) {
+  owner_ = type_ != nullptr ? type_->framework.attr("allocate_on_cpu")(bytes) : nb::none();
+  if (!owner_.is_none()) return to_pointer(owner_[0]);
+  heap_ = std::malloc(bytes);
+  return heap_;
+}
+
+void* Scratch::on_gpu(Device device, uint64_t bytes) {
   if (type_ == nullptr) {
     failure_ = "the call has no tensor whose framework could allocate it";
     return nullptr;
   }
   const nb::object stream =
       named_stream_ ? nb::cast(reinterpret_cast<uintptr_t>(*named_stream_)) : nb::none();
-  owner_ = type_->framework.attr("allocate")(device.index, bytes, stream);
+  owner_ = type_->framework.attr("allocate_on_gpu")(device.index, bytes, stream);
   return to_pointer(owner_[0]);
 }
 

@@ -29,7 +29,8 @@ class Scratch {
 
  private:
   void* from_exchange_api(Device device, int64_t bytes);
-  void* from_python(Device device, int64_t bytes);
+  void* on_cpu(uint64_t bytes);
+  void* on_gpu(Device device, uint64_t bytes);
 
   const TensorType* type_;
   std::optional<void*> named_stream_;

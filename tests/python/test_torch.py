@@ -40,6 +40,7 @@ def test_quantisation_matches_pytorch(torch, device):
     torch.testing.assert_close(codes.float() * scales, normed, rtol=0.07, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:.*Profiler clears events")
 def test_tensors_and_scratch_are_pytorchs_own(torch, device, probe):
     x = torch.zeros(8, device=device)[3:]
     with torch.profiler.profile(profile_memory=True) as profile:
