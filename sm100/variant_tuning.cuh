@@ -1,5 +1,5 @@
-// Launch rules for any GPU: middling choices, and few kernels, since each is compiled for every
-// architecture. sm90/variant_tuning.cuh explains the settings.
+// Launch rules for any GPU: middling choices, and no extra kernels, since each is compiled for
+// every architecture. sm90/variant_tuning.cuh explains the settings.
 #pragma once
 
 #include "run.hpp"
@@ -9,13 +9,10 @@ namespace common_ops::variant {
 __device__ inline void prefetch(const void*) {}
 constexpr int kPrefetchPacksPerSm = 0;
 
-inline int flat_block(int64_t, int) { return 256; }
+inline int flat_block(int64_t, bool, int) { return 256; }
 
 constexpr int kTinySplit = 1;
 inline bool is_tiny(int64_t, int) { return false; }
-
-constexpr int kMinNormPacks = 2;
-constexpr int kMaxNormPacks = 4;
 
 inline int norm_packs(NormSteps steps, int64_t packs, bool aligned) {
   const bool has_one_input = steps == NormSteps::kNorm || steps == NormSteps::kQuantize;

@@ -13,7 +13,7 @@ constexpr int kMostTokenBytes = 32768;
 
 struct Arguments {
   Divider<uint32_t> tokens;
-  unsigned early_blocks;
+  Overlap overlap;
   uint32_t query_bytes;
   uint32_t key_bytes;
   RotaryProblem problem;
@@ -48,14 +48,14 @@ __global__ void bulk_rotary_kernel(const Arguments arguments) {
         "r"(arguments.query_bytes + arguments.key_bytes)
         : "memory");
   }
-  if (copies && blockIdx.x < arguments.early_blocks) {
+  if (copies && arguments.overlap.should_prefetch()) {
     variant::prefetch(position_address);
     for_query_and_key([](T* global, uint32_t, uint32_t bytes) {
       asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
     });
   }
   __syncthreads();
-  await_earlier_kernels();
+  arguments.overlap.await_earlier_kernels();
 
   if (copies) {
     for_query_and_key([&](T* global, uint32_t shared, uint32_t bytes) {
@@ -133,7 +133,7 @@ bool run_own_kernel(const RotaryProblem& problem, const gpu::Launch& launch) {
     const Grid grid{problem.shape.count, dim3(pairs, kBlock / pairs), 1, static_cast<int>(bytes)};
     launch_kernel(bulk_rotary_kernel<decltype(element)>, grid, launch,
                   Arguments{Divider<uint32_t>(problem.shape.inner_count),
-                            early_blocks(launch, bytes / (2 * kPackBytes)),
+                            Overlap(launch, bytes / (2 * kPackBytes)),
                             static_cast<uint32_t>(bytes_of(problem.query)),
                             static_cast<uint32_t>(bytes_of(problem.key)), problem});
   });

@@ -19,17 +19,17 @@ inline bool is_one_wave(int64_t threads, int multiprocessors) {
   return threads <= multiprocessors * 512;
 }
 
-inline int flat_block(int64_t threads, int multiprocessors) {
-  return is_one_wave(threads, multiprocessors) ? 128 : 512;
+// A block holds its place until its slowest warp ends, so only threads that all take equally long
+// get the largest.
+inline int flat_block(int64_t threads, bool even, int multiprocessors) {
+  if (is_one_wave(threads, multiprocessors)) return 128;
+  return even ? 512 : 256;
 }
 
 // With a warp or less for each multiprocessor, the time is that of one thread's instructions, so
 // packs are split among more threads.
 constexpr int kTinySplit = 2;
 inline bool is_tiny(int64_t packs, int multiprocessors) { return packs <= multiprocessors * 32; }
-
-constexpr int kMinNormPacks = 1;
-constexpr int kMaxNormPacks = 4;
 
 // Packs for each thread, in a row of `packs`.
 inline int norm_packs(NormSteps steps, int64_t packs, bool aligned) {

@@ -19,6 +19,7 @@ namespace common_ops::gpu {
 struct Device {
   int multiprocessors = 0;
   int shared_bytes_per_block = 0;
+  int largest_cluster = 1;
   // Whether the image that the driver picked was compiled for 9.0 or later, and so has dependent
   // launch and clusters. A new GPU running older PTX has neither.
   bool has_hopper_features = false;

@@ -247,6 +247,16 @@ TEST_P(EveryKernel, HugeSingleRow) {
   }
 }
 
+// Small enough for racecheck: each way in which warps and blocks exchange partial results.
+TEST_P(EveryKernel, SharedMemoryPaths) {
+  for (const char* op : kOps) {
+    for (const auto& [rows, width] : {std::pair{5, 1032}, {1, 17001}}) {
+      expect_runs_right(backend(), make(op, kFloat32, {rows}, width));
+    }
+    expect_runs_right(backend(), make(op, kBFloat16, {2}, 8192));
+  }
+}
+
 TEST_P(EveryKernel, IsOneCapturableLaunchOnTheCallersStream) {
   void* stream = gpu::side_stream();
   for (const char* op : kOps) {

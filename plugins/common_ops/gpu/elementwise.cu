@@ -155,7 +155,7 @@ template <class Operation, class Layout>
 struct Arguments {
   typename Layout::Index slot_count;
   Divider<typename Layout::Index> slots;
-  unsigned early_blocks;
+  Overlap overlap;
   Layout layout;
   typename Layout::Tensor a;
   typename Layout::Tensor b;
@@ -186,12 +186,12 @@ __global__ void elementwise_kernel(const Arguments<Operation, Layout> arguments)
   T* out = in_row(arguments.out, column);
 
   Operation operation(arguments.per_row, arguments.layout, place.outer);
-  if (blockIdx.x < arguments.early_blocks && has_pack) {
+  if (arguments.overlap.should_prefetch() && has_pack) {
     variant::prefetch(a);
     variant::prefetch(b);
     operation.prefetch();
   }
-  await_earlier_kernels();
+  arguments.overlap.await_earlier_kernels();
 
   operation.load();
   using Offset = std::make_signed_t<Index>;
@@ -229,12 +229,13 @@ void run_typed(const Problem& problem, const Rows& a, const Rows& b, const Rows&
     using Index = typename Layout::Index;
     using PerRow = typename Operation::template PerRow<typename Layout::Tensor>;
     const int64_t count = shape.count * slots;
-    const int block = variant::flat_block(count, multiprocessors);
-    launch_kernel(elementwise_kernel<T, Operation, Layout, kSize / decltype(split)::value>,
-                  Grid{ceil_div(count, block), dim3(block)}, launch,
-                  Arguments<Operation, Layout>{Index(count), Divider<Index>(slots),
-                                               early_blocks(launch, block), layout, a, b,
-                                               PerRow(problem), out, Index(shape.width)});
+    const int block =
+        variant::flat_block(count, std::is_same_v<Layout, PlainLayout>, multiprocessors);
+    launch_kernel(
+        elementwise_kernel<T, Operation, Layout, kSize / decltype(split)::value>,
+        Grid{ceil_div(count, block), dim3(block)}, launch,
+        Arguments<Operation, Layout>{Index(count), Divider<Index>(slots), Overlap(launch, block),
+                                     layout, a, b, PerRow(problem), out, Index(shape.width)});
   };
   constexpr std::integral_constant<int, 1> kWhole;
   constexpr std::integral_constant<int, variant::kTinySplit> kSplit;

@@ -66,13 +66,30 @@ inline bool rows_aligned(const Rows& rows, int element_bytes, int pack_size) {
   return (start | rows.outer_stride | rows.inner_stride) % pack_size == 0;
 }
 
-// Under dependent launch a kernel starts while the one before it still runs, so it reads and
-// writes nothing before this call. It then lets the next kernel start in the same way.
-__device__ inline void await_earlier_kernels() {
+// Under dependent launch a kernel starts while the one before it still runs.
+class Overlap {
+ public:
+  // A block has `block_packs` packs of each input.
+  Overlap(const Launch& launch, int block_packs) {
+    if (!launch.dependent) return;
+    early_blocks_ =
+        max(launch.device.multiprocessors * variant::kPrefetchPacksPerSm / block_packs, 1);
+  }
+
+  // Whether this block starts early enough to gain by asking for its data before it waits.
+  __device__ bool should_prefetch() const { return blockIdx.x < early_blocks_; }
+
+  // A kernel reads and writes nothing before this. It then lets the next one start in the same way.
+  __device__ void await_earlier_kernels() const {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    if (early_blocks_ == 0) return;
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
-}
+  }
+
+ private:
+  unsigned early_blocks_ = 0;  // none only without dependent launch
+};
 
 // Makes the compiler work an address out here, before the wait, instead of where it is used.
 template <class T>
@@ -80,13 +97,6 @@ __device__ T* pinned(T* address) {
   size_t global = __cvta_generic_to_global(address);
   asm volatile("" : "+l"(global));
   return static_cast<T*>(__cvta_global_to_generic(global));
-}
-
-// How many blocks, from the first, start early enough under dependent launch to gain by asking
-// for their data before they wait. A block has `block_packs` packs of each input.
-inline unsigned early_blocks(const Launch& launch, int block_packs) {
-  if (!launch.dependent) return 0;
-  return launch.device.multiprocessors * variant::kPrefetchPacksPerSm / block_packs;
 }
 
 struct Grid {

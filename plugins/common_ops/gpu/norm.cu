@@ -9,6 +9,7 @@
 namespace common_ops::gpu {
 namespace {
 
+constexpr int kMostPacks = 4;     // in a thread
 constexpr int kMostWideRows = 4;  // in a block, of rows that have several warps
 
 template <class Element, bool kAddStep, bool kNormStep, bool kQuantizeStep>
@@ -23,7 +24,7 @@ struct Pipeline {
 template <class Index>
 struct Arguments {
   Divider<Index> rows;
-  unsigned early_blocks;
+  Overlap overlap;
   float inverse_width;
   bool in_phase;  // all tensors' rows start equally far from a pack boundary
   NormProblem problem;
@@ -211,7 +212,7 @@ __global__ void __launch_bounds__(kMaxBlock, 1)
     }
   };
 
-  if (blockIdx.x < arguments.early_blocks) {
+  if (arguments.overlap.should_prefetch()) {
     for_each_pack([&](int, unsigned column, bool exists) {
       if (!exists) return;
       variant::prefetch(row.input + column);
@@ -219,7 +220,7 @@ __global__ void __launch_bounds__(kMaxBlock, 1)
       if (P::kNorm && blockIdx.x == 0) variant::prefetch(row.weight + column);
     });
   }
-  await_earlier_kernels();
+  arguments.overlap.await_earlier_kernels();
 
   for_each_piece([&](auto& piece, unsigned column, bool exists) {
     if (exists) piece.load(row, column);
@@ -266,7 +267,7 @@ __global__ void __launch_bounds__(kMaxBlock) streaming_kernel(const Arguments<in
     }
   };
 
-  await_earlier_kernels();
+  arguments.overlap.await_earlier_kernels();
   double squares = 0;  // a thread may add millions of terms
   Totals totals;
   for_each_piece([&](auto& piece, int64_t) {
@@ -303,10 +304,10 @@ int row_threads(int64_t wanted) {
 
 using Kernel = void (*)(Arguments<uint32_t>);
 
-// The resident kernel with the fewest packs to a thread, `packs` or more, that this variant has.
-template <class P, int kPacks = variant::kMinNormPacks>
+// The resident kernel with the fewest packs to a thread, `packs` or more.
+template <class P, int kPacks = 1>
 Kernel resident_with(int64_t packs, bool aligned) {
-  if constexpr (kPacks < variant::kMaxNormPacks) {
+  if constexpr (kPacks < kMostPacks) {
     if (packs > kPacks) return resident_with<P, 2 * kPacks>(packs, aligned);
   }
   return aligned ? resident_kernel<P, kPacks, false> : resident_kernel<P, kPacks, true>;
@@ -332,10 +333,10 @@ void run_pipeline(const NormProblem& problem, const Launch& launch) {
         threads <= kWarpSize ? block / threads : min(max(block / threads, 1), kMostWideRows);
     launch_kernel(kernel, Grid{ceil_div(shape.count, rows), dim3(threads, rows)}, launch,
                   Arguments<Index>{Divider<Index>(shape.inner_count),
-                                   early_blocks(launch, threads * rows * wanted_packs),
+                                   Overlap(launch, threads * rows * wanted_packs),
                                    1.0F / (shape.width > 0 ? shape.width : 1), in_phase, problem});
   };
-  if (!in_phase || packs > kMaxBlock * variant::kMaxNormPacks || !fits_narrow_index(shape.count)) {
+  if (!in_phase || packs > kMaxBlock * kMostPacks || !fits_narrow_index(shape.count)) {
     return start(streaming_kernel<P>, int64_t{}, row_threads(ceil_div(shape.width, kSize)));
   }
   const int64_t wanted = ceil_div(packs, wanted_packs);

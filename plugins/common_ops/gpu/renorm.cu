@@ -16,14 +16,14 @@ constexpr int kBins = 256;
 constexpr int kBinWarps = kBins / kWarpSize;
 constexpr int kDigits = 4;
 constexpr int kMantissaBits = 23;
-constexpr int kMaxCluster = 8;  // the most that every GPU with clusters allows
+constexpr int kMaxCluster = 8;  // the most that is portable
 constexpr double kLeastLimit = 1e-300;
 
 struct Arguments {
   RenormProblem problem;
   int64_t slice_width;  // a multiple of 4
   bool staged;          // whether a slice fits in shared memory
-  unsigned early_blocks;
+  Overlap overlap;
 };
 
 // The entries whose bits are `floor` or more, and what they weigh.
@@ -320,8 +320,8 @@ __global__ void __launch_bounds__(kMaxBlock, 1) renorm_kernel(const Arguments ar
     shared.sum_inbox.expect(cluster::size() * sizeof(float));
   }
   cluster::arrive(threadIdx.x < kWarpSize);
-  if (blockIdx.x < arguments.early_blocks) slice.prefetch();
-  await_earlier_kernels();
+  if (arguments.staged && arguments.overlap.should_prefetch()) slice.prefetch();
+  arguments.overlap.await_earlier_kernels();
   const double limit = limit_of(arguments.problem, row);
   slice.stage();
   cluster::wait();
@@ -353,10 +353,15 @@ const char* prepare(Device& device) {
                          index);
   cudaFuncGetAttributes(&image, renorm_kernel<false>);
   device.has_hopper_features = image.ptxVersion >= 90;
-  for (const auto kernel : {renorm_kernel<false>, renorm_kernel<true>}) {
-    if (!device.has_hopper_features) break;
-    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                         stage_capacity(device));
+  if (device.has_hopper_features) {
+    cudaLaunchConfig_t largest{dim3(kMaxCluster), dim3(kMaxBlock)};
+    largest.dynamicSmemBytes = stage_capacity(device);
+    for (const auto kernel : {renorm_kernel<false>, renorm_kernel<true>}) {
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                           stage_capacity(device));
+    }
+    // A small GPU or a MIG slice may not have room for kMaxCluster blocks.
+    cudaOccupancyMaxPotentialClusterSize(&device.largest_cluster, renorm_kernel<true>, &largest);
   }
   const cudaError_t error = cudaGetLastError();
   return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
@@ -366,7 +371,7 @@ void run(const RenormProblem& problem, const Launch& launch) {
   const RowShape& shape = problem.shape;
   const Device& device = launch.device;
   int cluster = 1;
-  while (device.has_hopper_features && cluster < kMaxCluster &&
+  while (2 * cluster <= min(device.largest_cluster, kMaxCluster) &&
          shape.width > cluster * variant::renorm_slice(shape.count, device.multiprocessors)) {
     cluster *= 2;
   }
@@ -380,7 +385,7 @@ void run(const RenormProblem& problem, const Launch& launch) {
                                                   device.multiprocessors);
   const Grid grid{shape.count * cluster, dim3(block), cluster, staged ? int(bytes) : 0};
   launch_kernel(problem.by_mass ? renorm_kernel<true> : renorm_kernel<false>, grid, launch,
-                Arguments{problem, 4 * fours, staged, staged ? early_blocks(launch, block) : 0});
+                Arguments{problem, 4 * fours, staged, Overlap(launch, block)});
 }
 
 }  // namespace common_ops::gpu

@@ -10,7 +10,7 @@ template <class Index>
 struct Arguments {
   Index slot_count;
   Index query_groups;
-  unsigned early_blocks;
+  Overlap overlap;
   Divider<Index> slots;   // of a head
   Divider<Index> groups;  // of a token's heads, the query's and then the key's
   Divider<Index> tokens;
@@ -40,14 +40,14 @@ __global__ void rotary_kernel(const Arguments<Index> arguments) {
     }
   };
 
-  if (blockIdx.x < arguments.early_blocks) {
-    variant::prefetch(position_address);
+  if (arguments.overlap.should_prefetch()) {
+    if (slot.inner == 0 && group.inner == 0) variant::prefetch(position_address);
     for_each_head([&](int, const T* address) {
       variant::prefetch(address);
       if (kNeox) variant::prefetch(address + to_second);
     });
   }
-  await_earlier_kernels();
+  arguments.overlap.await_earlier_kernels();
 
   const int64_t position = *position_address;
   Pack<T, kPairs> packs[kHeads][2];
@@ -85,11 +85,11 @@ bool try_run(const RotaryProblem& problem, const Launch& launch) {
       (sizeof(Index) < sizeof(count) && !fits_narrow_index(count))) {
     return false;
   }
-  const int block = variant::flat_block(count, launch.device.multiprocessors);
+  const int block = variant::flat_block(count, false, launch.device.multiprocessors);
   launch_kernel(problem.neox ? rotary_kernel<T, Index, kPairs, kHeads, true>
                              : rotary_kernel<T, Index, kPairs, kHeads, false>,
                 Grid{ceil_div(count, block), dim3(block)}, launch,
-                Arguments<Index>{Index(count), Index(query_groups), early_blocks(launch, block),
+                Arguments<Index>{Index(count), Index(query_groups), Overlap(launch, block),
                                  Divider<Index>(slots), Divider<Index>(groups),
                                  Divider<Index>(problem.shape.inner_count), problem});
   return true;

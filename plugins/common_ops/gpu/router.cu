@@ -10,7 +10,7 @@ namespace {
 
 struct Arguments {
   RouterProblem problem;
-  unsigned early_blocks;
+  Overlap overlap;
 };
 
 struct Choice {
@@ -108,12 +108,12 @@ __global__ void router_kernel(const Arguments arguments) {
   if (token.outer >= problem.shape.count) return;
   const int64_t offset = offset_of(problem.logits, token);
   const int64_t sector = threadIdx.x * 32;
-  if (blockIdx.x < arguments.early_blocks &&
+  if (arguments.overlap.should_prefetch() &&
       sector < problem.shape.width * size_of(problem.dtype)) {
     variant::prefetch(static_cast<char*>(problem.logits.data) + offset * size_of(problem.dtype) +
                       sector);
   }
-  await_earlier_kernels();
+  arguments.overlap.await_earlier_kernels();
 
   const LaneExperts<kHeld> experts(problem, offset);
   Choice choice = experts.best_from({~0U, 0});
@@ -163,10 +163,10 @@ void run(const RouterProblem& problem, const Launch& launch) {
                       : per_lane <= 16 ? router_kernel<16>
                                        : router_kernel<0>;
   const int block =
-      variant::flat_block(problem.shape.count * kWarpSize, launch.device.multiprocessors);
+      variant::flat_block(problem.shape.count * kWarpSize, true, launch.device.multiprocessors);
   const int tokens = block / kWarpSize;
   launch_kernel(kernel, Grid{ceil_div(problem.shape.count, tokens), dim3(kWarpSize, tokens)},
-                launch, Arguments{problem, early_blocks(launch, block)});
+                launch, Arguments{problem, Overlap(launch, block)});
 }
 
 }  // namespace common_ops::gpu

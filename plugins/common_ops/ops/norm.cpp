@@ -4,8 +4,7 @@
 namespace common_ops {
 namespace {
 
-constexpr float kPlain = -0.0F;
-constexpr float kGemma = 1.0F;
+enum class Weighting : uint8_t { kPlain, kGemma };
 
 NormProblem describe_input(NormSteps steps, const Tensor& input) {
   NormProblem problem;
@@ -17,12 +16,12 @@ NormProblem describe_input(NormSteps steps, const Tensor& input) {
 }
 
 void describe_weight(NormProblem& problem, const Tensor& input, const Tensor& weight,
-                     float weight_offset, double eps) {
+                     Weighting weighting, double eps) {
   weight.require_dtype(input.dtype());
   require_vector(weight, input.size(-1));
   ARCHLOAD_REQUIRE(eps >= 0, "'eps' must be 0 or more, not %g", eps);
   problem.weight = weight.data();
-  problem.weight_offset = weight_offset;
+  if (weighting == Weighting::kGemma) problem.weight_offset = 1;
   problem.eps = static_cast<float>(eps);
 }
 
@@ -52,30 +51,30 @@ void run_norm(const Context& call, NormProblem& problem, const Tensor& input, co
   if (problem.shape.width > 0 || scales != nullptr) dispatch(call, problem, enable_pdl);
 }
 
-template <const float& kWeightOffset>
+template <Weighting kWeighting>
 void norm(const Context& call, MutableTensor out, Tensor input, Tensor weight, double eps,
           Optional<bool> enable_pdl) {
   NormProblem problem = describe_input(NormSteps::kNorm, input);
-  describe_weight(problem, input, weight, kWeightOffset, eps);
+  describe_weight(problem, input, weight, kWeighting, eps);
   require_like(out, input);
   require_safe_memory(call, {{&out, {&input}}}, {&input, &weight});
   run_norm(call, problem, input, out, nullptr, nullptr, enable_pdl);
 }
 
-template <const float& kWeightOffset>
+template <Weighting kWeighting>
 void add_norm(const Context& call, MutableTensor input, MutableTensor residual, Tensor weight,
               double eps, Optional<bool> enable_pdl) {
   NormProblem problem = describe_input(NormSteps::kAddNorm, input);
-  describe_weight(problem, input, weight, kWeightOffset, eps);
+  describe_weight(problem, input, weight, kWeighting, eps);
   require_like(residual, input);
   require_safe_memory(call, {{&input}, {&residual}}, {&weight});
   run_norm(call, problem, input, input, &residual, nullptr, enable_pdl);
 }
 
-constexpr auto& rmsnorm = norm<kPlain>;
-constexpr auto& gemma_rmsnorm = norm<kGemma>;
-constexpr auto& fused_add_rmsnorm = add_norm<kPlain>;
-constexpr auto& gemma_fused_add_rmsnorm = add_norm<kGemma>;
+constexpr auto& rmsnorm = norm<Weighting::kPlain>;
+constexpr auto& gemma_rmsnorm = norm<Weighting::kGemma>;
+constexpr auto& fused_add_rmsnorm = add_norm<Weighting::kPlain>;
+constexpr auto& gemma_fused_add_rmsnorm = add_norm<Weighting::kGemma>;
 
 void sgl_per_token_quant_fp8(const Context& call, MutableTensor output_q, MutableTensor output_s,
                              Tensor input, Optional<bool> enable_pdl) {
@@ -89,7 +88,7 @@ void fused_add_rmsnorm_quant_fp8(const Context& call, MutableTensor output_q,
                                  MutableTensor output_s, Tensor input, MutableTensor residual,
                                  Tensor weight, double eps, Optional<bool> enable_pdl) {
   NormProblem problem = describe_input(NormSteps::kAddNormQuantize, input);
-  describe_weight(problem, input, weight, kPlain, eps);
+  describe_weight(problem, input, weight, Weighting::kPlain, eps);
   require_like(residual, input);
   require_quantized(output_q, output_s, input);
   require_safe_memory(call, {{&output_q}, {&output_s}, {&residual}}, {&input, &weight});
