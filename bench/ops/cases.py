@@ -81,7 +81,7 @@ class Case:
         return self.random(self.rows, self.width)
 
     def matrix_bytes(self, passes: int, extra_per_element: int = 0) -> int:
-        return self.rows * self.width * (passes * self.dtype.itemsize + extra_per_element)
+        return self.rows * self.width * (passes * int(self.dtype.itemsize) + extra_per_element)
 
 
 class Norm(Case):

@@ -12,7 +12,7 @@ BLOCK_WARPS = 16  # 16 bytes to a thread
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def copy_words(out, source, count, block: tl.constexpr, pdl: tl.constexpr):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
+def copy_words(out, source, count, block: tl.constexpr, pdl: tl.constexpr):  # type: ignore[no-untyped-def]
     offsets = tl.program_id(0).to(tl.int64) * block + tl.arange(0, block)
     if pdl:
         tl.extra.cuda.gdc_wait()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ class Graph:
 
     def __init__(self, function: Function, sets: list[Tensors], stream: torch.cuda.Stream) -> None:
         self.launches = len(sets) * -(-LEAST_LAUNCHES // len(sets))
-        self.graph = torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+        self.graph = torch.cuda.CUDAGraph()
         # Results stay alive for a whole rotation, or the allocator would reuse one cached buffer.
         results: list[Tensors] = [()] * len(sets)
         torch.cuda.synchronize()
@@ -86,7 +87,7 @@ class Graph:
         events[-1].synchronize()
         return [
             start.elapsed_time(end) * 1000 / self.launches
-            for start, end in zip(events, events[1:], strict=False)
+            for start, end in itertools.pairwise(events)
         ]
 
 

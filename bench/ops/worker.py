@@ -24,6 +24,8 @@ from measure import (
 )
 from results import COMPILE, COPY, EAGER, FLASHINFER, SEPARATE, TUNED, TUNED_NO_PDL, Result
 
+import archload
+
 ERROR_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -32,17 +34,17 @@ def first_line(error: Exception) -> str:
 
 
 def open_variants(variants: list[str], roots: list[str]) -> dict[str, Any]:
-    if not variants:
-        return {}
-    archload = importlib.import_module("archload")
-    options = {"roots": roots} if roots else {}
-    return {name: archload.open("common_ops", variant=name, **options) for name in variants}
+    plugins = {name: archload.open("common_ops", variant=name, roots=roots) for name in variants}
+    for plugin in plugins.values():
+        plugin.load("cuda")
+    return plugins
 
 
 def compiled(case: Case) -> Function:
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
-    options: dict[str, Any] = {"triton.enable_pdl": True}
-    return torch.compile(case.formula, fullgraph=True, dynamic=False, options=options)
+    options = {"triton.enable_pdl": True}
+    function: Function = torch.compile(case.formula, fullgraph=True, dynamic=False, options=options)
+    return function
 
 
 def flashinfer(case: Case) -> Function | None:
@@ -125,8 +127,6 @@ def work(
     try:
         torch.manual_seed(0)
         opened = open_variants(variants, roots)
-        for ops in opened.values():
-            ops.load("cuda:0")
         contests = [Contest(cell, opened) for cell in cells]
         copy(*copy_input(1 << 20))
         torch.cuda.synchronize()
@@ -134,7 +134,7 @@ def work(
         all_compiled.wait()
     results = []
     with gpu_lock:
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        stream = torch.cuda.Stream()
         for contest in contests:
             results.append(contest.run(stream))
             torch.cuda.empty_cache()
