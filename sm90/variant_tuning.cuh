@@ -10,7 +10,7 @@ namespace common_ops::variant {
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }
-// Of each input. More would only compete with the kernel that is still running.
+// Of each input. Asking for more gains nothing.
 constexpr int kPrefetchPacksPerSm = 2048;
 
 // While everything fits in one wave, small blocks reach more multiprocessors. Beyond that the

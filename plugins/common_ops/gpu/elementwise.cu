@@ -24,8 +24,8 @@ struct AnyLayout {
   }
 };
 
-// Evenly spaced rows within 2^31 elements. It needs a third of the instructions and of the
-// parameters before the first load, and in a small launch those are a tenth of the time.
+// Evenly spaced rows within 2^31 elements. It halves the instructions before the first load, which
+// is what a small launch waits for.
 struct PlainLayout {
   using Index = uint32_t;
   struct Tensor {
