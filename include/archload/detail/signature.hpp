@@ -134,14 +134,15 @@ constexpr auto make_signature(void (*)(const Context&, Params...), const char (&
   return signature;
 }
 
-// Not inlined, or GCC 12 warns that the name lacks its NUL.
-[[noreturn]] __attribute__((noinline)) inline void reject_arg(const char* name, const char* type) {
-  fail(ARCHLOAD_INVALID_ARGUMENT, "'%s' must be %s", name, type);
+// Hides where a name comes from, or GCC 12 warns that it lacks its NUL wherever an op prints it.
+inline const char* opaque(const char* name) {
+  __asm__("" : "+r"(name));
+  return name;
 }
 
 template <class Wanted>
 void check_arg(const archload_value& value, const char* name) {
-  if (!Param<Wanted>::accepts(value)) reject_arg(name, Param<Wanted>::kType);
+  ARCHLOAD_REQUIRE(Param<Wanted>::accepts(value), "'%s' must be %s", name, Param<Wanted>::kType);
 }
 
 template <size_t... kIndex>
@@ -156,8 +157,9 @@ Result apply(Result (*function)(const Context&, Params...), [[maybe_unused]] con
              const archload_frame* frame, Indices<kIndex...>) {
   ARCHLOAD_REQUIRE(frame->arg_count == sizeof...(Params), "takes %zu arguments, not %u",
                    sizeof...(Params), frame->arg_count);
-  (check_arg<Params>(frame->args[kIndex], names.name(kIndex)), ...);
-  return function(Context(frame), Param<Params>::get(frame->args[kIndex], names.name(kIndex))...);
+  (check_arg<Params>(frame->args[kIndex], opaque(names.name(kIndex))), ...);
+  return function(Context(frame),
+                  Param<Params>::get(frame->args[kIndex], opaque(names.name(kIndex)))...);
 }
 
 // Checks the frame's arguments against the function's parameters, and calls it.
