@@ -8,21 +8,25 @@
 #include <stdio.h>
 
 #include <archload/types.hpp>
+#include <exception>
 
 struct CUstream_st;  // what a cudaStream_t points to
 
 namespace archload {
 
 // Ends an op with an error for its caller. It never leaves the plugin.
-struct Failure {
-  archload_status status;
-  char message[512];
+struct Failure : std::exception {
+  const char* what() const noexcept override { return message; }
+
+  archload_status status = ARCHLOAD_OP_FAILED;
+  char message[512] = {};
 };
 
 // Throws with a printf-style message. The host adds the plugin's and the op's name.
 [[noreturn]] __attribute__((format(printf, 2, 3))) inline void fail(archload_status status,
                                                                     const char* format, ...) {
-  Failure failure{status, {}};
+  Failure failure;
+  failure.status = status;
   va_list values;
   va_start(values, format);
   vsnprintf(failure.message, sizeof failure.message, format, values);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <archload/detail/signature.hpp>
-#include <exception>
 
 #ifdef ARCHLOAD_WITH_CUDA
 #include <archload/plugin_cuda.hpp>
