@@ -132,6 +132,7 @@ class MutableTensor : public Tensor {
  public:
   using Tensor::Tensor;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the writable form of the same
   void* data() const { return raw().data; }
 
   template <class T>
