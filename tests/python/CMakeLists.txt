@@ -14,3 +14,8 @@ add_pytest(python.frameworks ${with_torch})
 # The tests compile this themselves. The target only tells the linter where Python.h is.
 add_library(python_test_extension OBJECT EXCLUDE_FROM_ALL plugins/extension.c)
 target_link_libraries(python_test_extension PRIVATE Python::Module)
+
+# The tests compile this against the package's headers. The target gives clang-tidy its flags.
+add_library(python_probe OBJECT EXCLUDE_FROM_ALL plugins/probe.cpp)
+target_compile_features(python_probe PRIVATE cxx_std_20)
+target_link_libraries(python_probe PRIVATE archload::plugin)
