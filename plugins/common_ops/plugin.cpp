@@ -10,11 +10,12 @@ namespace {
 
 gpu::Device* describe_device(const archload::Context& call) {
   if (!call.on_gpu()) return nullptr;
-  gpu::Device device;
-  if (const char* complaint = gpu::prepare(device)) {
-    archload::fail(ARCHLOAD_OP_FAILED, "CUDA failed while preparing the kernels: %s", complaint);
+  auto* device = new gpu::Device;
+  if (const char* complaint = gpu::describe(*device)) {
+    delete device;
+    archload::fail(ARCHLOAD_OP_FAILED, "CUDA failed to describe the device: %s", complaint);
   }
-  return new gpu::Device(device);
+  return device;
 }
 
 ARCHLOAD_INIT(describe_device)

@@ -1,6 +1,8 @@
 // The two back ends. Every problem has at least one row.
 #pragma once
 
+#include <atomic>
+
 #include "problems.hpp"
 
 namespace common_ops::cpu {
@@ -19,20 +21,21 @@ namespace common_ops::gpu {
 struct Device {
   int multiprocessors = 0;
   int shared_bytes_per_block = 0;
-  int largest_cluster = 1;
+  // 0 until the first renormalisation. Finding it loads kernels, which is too slow for init.
+  mutable std::atomic<int> largest_cluster = 0;
   // Whether the image that the driver picked was compiled for 9.0 or later, and so has dependent
   // launch and clusters. A new GPU running older PTX has neither.
   bool has_hopper_features = false;
 };
 
 struct Launch {
-  Device device;
+  const Device& device;
   void* stream = nullptr;
   bool dependent = false;  // programmatic dependent launch
 };
 
-// Describes the current device and readies the kernels for it. Returns null, or CUDA's complaint.
-const char* prepare(Device& device);
+// Describes the current device. Returns null, or CUDA's complaint.
+const char* describe(Device& device);
 
 // A failed launch is left as CUDA's last error, which the plugin layer reports.
 void run(const NormProblem& problem, const Launch& launch);

@@ -341,28 +341,44 @@ int stage_capacity(const Device& device) {
   return device.has_hopper_features ? device.shared_bytes_per_block - int{sizeof(Shared)} - 16 : 0;
 }
 
+// The first call readies the kernels, which is legal during graph capture. Threads that race here
+// all set the same values, and a failure stays CUDA's last error and is tried again.
+int largest_cluster(const Device& device) {
+  if (!device.has_hopper_features) return 1;
+  int largest = device.largest_cluster;
+  if (largest > 0) return largest;
+  for (const auto kernel : {renorm_kernel<false>, renorm_kernel<true>}) {
+    const auto limit = cudaFuncAttributeMaxDynamicSharedMemorySize;
+    if (cudaFuncSetAttribute(kernel, limit, stage_capacity(device)) != cudaSuccess) return 0;
+  }
+  // A small GPU or a MIG slice may not have room for kMaxCluster blocks.
+  cudaLaunchConfig_t config{dim3(kMaxCluster), dim3(kMaxBlock)};
+  config.dynamicSmemBytes = stage_capacity(device);
+  cudaOccupancyMaxPotentialClusterSize(&largest, renorm_kernel<true>, &config);
+  return device.largest_cluster = min(largest, kMaxCluster);
+}
+
+// Asking the driver loads kernels, so it is asked only if it has images of both kinds to pick from.
+bool picks_hopper_image(int device_major) {
+  constexpr int kCompiled[] = {__CUDA_ARCH_LIST__};  // in ascending order
+  if (device_major < 9 || kCompiled[std::extent_v<decltype(kCompiled)> - 1] < 900) return false;
+  if (kCompiled[0] >= 900) return true;
+  cudaFuncAttributes image{};
+  cudaFuncGetAttributes(&image, renorm_kernel<false>);
+  return image.ptxVersion >= 90;
+}
+
 }  // namespace
 
-// The only kernels that need readying, so they also tell which image the driver picked.
-const char* prepare(Device& device) {
+const char* describe(Device& device) {
   int index = 0;
-  cudaFuncAttributes image{};
+  int major = 0;
   cudaGetDevice(&index);
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index);
   cudaDeviceGetAttribute(&device.multiprocessors, cudaDevAttrMultiProcessorCount, index);
   cudaDeviceGetAttribute(&device.shared_bytes_per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                          index);
-  cudaFuncGetAttributes(&image, renorm_kernel<false>);
-  device.has_hopper_features = image.ptxVersion >= 90;
-  if (device.has_hopper_features) {
-    cudaLaunchConfig_t largest{dim3(kMaxCluster), dim3(kMaxBlock)};
-    largest.dynamicSmemBytes = stage_capacity(device);
-    for (const auto kernel : {renorm_kernel<false>, renorm_kernel<true>}) {
-      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                           stage_capacity(device));
-    }
-    // A small GPU or a MIG slice may not have room for kMaxCluster blocks.
-    cudaOccupancyMaxPotentialClusterSize(&device.largest_cluster, renorm_kernel<true>, &largest);
-  }
+  device.has_hopper_features = picks_hopper_image(major);
   const cudaError_t error = cudaGetLastError();
   return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }
@@ -370,8 +386,9 @@ const char* prepare(Device& device) {
 void run(const RenormProblem& problem, const Launch& launch) {
   const RowShape& shape = problem.shape;
   const Device& device = launch.device;
+  const int largest = largest_cluster(device);
   int cluster = 1;
-  while (2 * cluster <= min(device.largest_cluster, kMaxCluster) &&
+  while (2 * cluster <= largest &&
          shape.width > cluster * variant::renorm_slice(shape.count, device.multiprocessors)) {
     cluster *= 2;
   }
