@@ -122,17 +122,19 @@ __device__ Totals combine(Totals a, Totals b) {
   return {P::kNorm ? a.squares + b.squares : 0, P::kQuantize ? fmaxf(a.largest, b.largest) : 0};
 }
 
-// Every thread of the row gets the same bits.
-template <class P>
+// Every thread of the row gets the same bits. A row that is known to fit a warp skips the last
+// steps if it can, since it has few bytes to spread their cost over.
+template <class P, bool kFitsWarp>
 __device__ Totals reduce_row(Totals totals) {
 #pragma unroll
-  for (int step = kWarpSize / 2; step > 0; step /= 2) {
+  for (int step = 1; step < kWarpSize; step *= 2) {
+    if (kFitsWarp && step >= kPackSize<typename P::In> && step >= blockDim.x) break;
     Totals other;
     if constexpr (P::kNorm) other.squares = __shfl_xor_sync(kWholeWarp, totals.squares, step);
     if constexpr (P::kQuantize) other.largest = __shfl_xor_sync(kWholeWarp, totals.largest, step);
     if (step < blockDim.x) totals = combine<P>(totals, other);
   }
-  if (blockDim.x <= kWarpSize) return totals;
+  if (kFitsWarp || blockDim.x <= kWarpSize) return totals;
 
   // Each thread then adds up all the warps' totals, a group at a time: quicker than more shuffles.
   constexpr int kGroup = 8;
@@ -154,8 +156,11 @@ __device__ Totals reduce_row(Totals totals) {
       if constexpr (P::kQuantize) group[i].largest = largest[threadIdx.y][first + i];
     }
 #pragma unroll
-    for (int i = 0; i < kGroup - 1; ++i) group[i + 1] = combine<P>(group[i], group[i + 1]);
-    return group[kGroup - 1];
+    for (int half = kGroup / 2; half > 0; half /= 2) {
+#pragma unroll
+      for (int i = 0; i < half; ++i) group[i] = combine<P>(group[i], group[i + half]);
+    }
+    return group[0];
   };
   totals = group_from(0);
 #pragma unroll 1
@@ -166,10 +171,10 @@ __device__ Totals reduce_row(Totals totals) {
 }
 
 // Reduces the totals over the row, and stores its scale.
-template <class P, class Index>
+template <bool kFitsWarp, class P, class Index>
 __device__ Factors finish_totals(const Arguments<Index>& arguments, const Row<P>& row,
                                  Totals totals) {
-  totals = reduce_row<P>(totals);
+  totals = reduce_row<P, kFitsWarp>(totals);
   Factors factors;
   if constexpr (P::kNorm) {
     factors.norm = variant::rsqrt(totals.squares * arguments.inverse_width + arguments.problem.eps);
@@ -186,6 +191,7 @@ __device__ Factors finish_totals(const Arguments<Index>& arguments, const Row<P>
 
 // Holds the row in registers across the reduction, kPacks packs to a thread. A ragged row starts
 // or ends between pack boundaries, and its first threads take one such element at each end.
+// With one pack to a thread, a row must fit a warp.
 template <class P, int kPacks, bool kRagged>
 __global__ void __launch_bounds__(kMaxBlock, 1)
     resident_kernel(const Arguments<uint32_t> arguments) {
@@ -234,7 +240,7 @@ __global__ void __launch_bounds__(kMaxBlock, 1)
     if (exists) piece.store_residual(row, column);
     piece.weigh(arguments.problem.weight_offset, totals);
   });
-  const Factors factors = finish_totals(arguments, row, totals);
+  const Factors factors = finish_totals<kPacks == 1>(arguments, row, totals);
   for_each_piece([&](auto& piece, unsigned column, bool exists) {
     if (exists) piece.store(row, column, factors);
   });
@@ -276,7 +282,7 @@ __global__ void __launch_bounds__(kMaxBlock) streaming_kernel(const Arguments<in
     squares += totals.squares;
   });
   totals.squares = static_cast<float>(squares);
-  const Factors factors = finish_totals(arguments, row, totals);
+  const Factors factors = finish_totals<false>(arguments, row, totals);
   for_each_piece([&](auto& piece, int64_t column) {
     piece.store_residual(row, column);
     piece.weigh(arguments.problem.weight_offset, totals);
@@ -341,7 +347,8 @@ void run_pipeline(const NormProblem& problem, const Launch& launch) {
   }
   const int64_t wanted = ceil_div(packs, wanted_packs);
   const int threads = row_threads(aligned || wanted > kSize ? wanted : kSize);
-  start(resident_with<P>(ceil_div(packs, threads), aligned), uint32_t{}, threads);
+  const int64_t least_packs = threads > kWarpSize ? 2 : 1;
+  start(resident_with<P>(max(ceil_div(packs, threads), least_packs), aligned), uint32_t{}, threads);
 }
 
 }  // namespace
