@@ -47,15 +47,37 @@ struct PlainLayout {
   }
 };
 
+// Rows without gaps, within 2^31 elements: a pack's place follows from its number alone.
+struct DenseLayout {
+  using Index = uint32_t;
+  struct Tensor {
+    void* data;
+    Tensor(const Rows& rows) : data(rows.data) {}
+  };
+
+  explicit DenseLayout(const RowShape&) {}
+
+  static bool serves(const RowShape& shape, const Rows& rows) {
+    return PlainLayout::serves(shape, rows) &&
+           (rows.outer_stride == shape.width || shape.count == 1);
+  }
+
+  template <class T>
+  __device__ T* at(const Tensor& tensor, Index element) const {
+    return static_cast<T*>(tensor.data) + element;
+  }
+};
+
 // An operation finds its own data for a row before the wait. After it, `load` reads what
 // belongs to the row, `apply` combines packs, and one thread of the row calls `store`.
 template <Activation kActivation>
 struct Gate {
+  using QuickLayout = PlainLayout;  // the gate and the values are halves of one row
   template <class Tensor>
   struct PerRow {
     explicit PerRow(const ActivationProblem&) {}
   };
-  static bool is_plain(const ActivationProblem&) { return true; }
+  static bool is_quick(const ActivationProblem&) { return true; }
 
   template <class Layout>
   __device__ Gate(PerRow<typename Layout::Tensor>, Layout, typename Layout::Index) {}
@@ -79,6 +101,7 @@ struct Gate {
 
 class Merge {
  public:
+  using QuickLayout = DenseLayout;
   template <class Tensor>
   struct PerRow {
     Tensor s_a;
@@ -86,9 +109,10 @@ class Merge {
     Tensor s_merged;
     explicit PerRow(const MergeProblem& p) : s_a(p.s_a), s_b(p.s_b), s_merged(p.s_merged) {}
   };
-  static bool is_plain(const MergeProblem& p) {
-    return PlainLayout::serves(p.shape, p.s_a) && PlainLayout::serves(p.shape, p.s_b) &&
-           PlainLayout::serves(p.shape, p.s_merged);
+  static bool is_quick(const MergeProblem& p) {
+    const RowShape one_each{p.shape.count, p.shape.inner_count, 1};
+    return QuickLayout::serves(one_each, p.s_a) && QuickLayout::serves(one_each, p.s_b) &&
+           QuickLayout::serves(one_each, p.s_merged);
   }
 
   template <class Layout>
@@ -164,19 +188,23 @@ struct Arguments {
   typename Layout::Index width;
 };
 
-// A slot is kSize aligned elements of the output. Outside the plain layout a row may be ragged:
+// A slot is kSize aligned elements of the output. Outside the quick layout a row may be ragged:
 // the inputs lie anywhere, and the first slots also take one of the elements left over at each end.
 template <class T, class Operation, class Layout, int kSize = kPackSize<T>>
 __global__ void elementwise_kernel(const Arguments<Operation, Layout> arguments) {
   using Index = typename Layout::Index;
   using Column = std::make_unsigned_t<Index>;
-  constexpr bool kRagged = !std::is_same_v<Layout, PlainLayout>;
+  constexpr bool kRagged = !std::is_same_v<Layout, typename Operation::QuickLayout>;
   const Index number = Index{blockIdx.x} * blockDim.x + threadIdx.x;
   if (number >= arguments.slot_count) return;
   const auto place = arguments.slots.split(number);
   const Column slot = place.inner;
   const auto in_row = [&](const auto& tensor, Column column) {
-    return arguments.layout.template at<T>(tensor, place.outer, column);
+    if constexpr (std::is_same_v<Layout, DenseLayout>) {
+      return arguments.layout.template at<T>(tensor, number * kSize);
+    } else {
+      return arguments.layout.template at<T>(tensor, place.outer, column);
+    }
   };
   const RowParts<T, Column> parts(kRagged ? in_row(arguments.out, 0) : nullptr, arguments.width);
   const bool has_pack = !kRagged || slot < parts.packs;
@@ -222,6 +250,7 @@ template <class T, class Operation, class Problem>
 void run_typed(const Problem& problem, const Rows& a, const Rows& b, const Rows& out,
                const Launch& launch) {
   constexpr int kSize = kPackSize<T>;
+  using Quick = typename Operation::QuickLayout;
   const RowShape& shape = problem.shape;
   const int multiprocessors = launch.device.multiprocessors;
   const auto start = [&](auto layout, auto split, int64_t slots) {
@@ -229,8 +258,7 @@ void run_typed(const Problem& problem, const Rows& a, const Rows& b, const Rows&
     using Index = typename Layout::Index;
     using PerRow = typename Operation::template PerRow<typename Layout::Tensor>;
     const int64_t count = shape.count * slots;
-    const int block =
-        variant::flat_block(count, std::is_same_v<Layout, PlainLayout>, multiprocessors);
+    const int block = variant::flat_block(count, std::is_same_v<Layout, Quick>, multiprocessors);
     launch_kernel(
         elementwise_kernel<T, Operation, Layout, kSize / decltype(split)::value>,
         Grid{ceil_div(count, block), dim3(block)}, launch,
@@ -240,15 +268,15 @@ void run_typed(const Problem& problem, const Rows& a, const Rows& b, const Rows&
   constexpr std::integral_constant<int, 1> kWhole;
   constexpr std::integral_constant<int, variant::kTinySplit> kSplit;
 
-  const auto is_plain = [&](const Rows& rows) {
-    return rows_aligned(rows, sizeof(T), kSize) && PlainLayout::serves(shape, rows);
+  const auto is_quick = [&](const Rows& rows) {
+    return rows_aligned(rows, sizeof(T), kSize) && Quick::serves(shape, rows);
   };
   const int64_t packs = shape.width / kSize;
-  if (packs > 0 && shape.width % kSize == 0 && is_plain(a) && is_plain(b) && is_plain(out) &&
-      Operation::is_plain(problem)) {
+  if (packs > 0 && shape.width % kSize == 0 && is_quick(a) && is_quick(b) && is_quick(out) &&
+      Operation::is_quick(problem)) {
     return variant::is_tiny(shape.count * packs, multiprocessors)
-               ? start(PlainLayout(shape), kSplit, packs * kSplit)
-               : start(PlainLayout(shape), kWhole, packs);
+               ? start(Quick(shape), kSplit, packs * kSplit)
+               : start(Quick(shape), kWhole, packs);
   }
   const int64_t slots = packs >= kSize ? packs : kSize - 1;
   if (fits_narrow_index(shape.width) && fits_narrow_index(shape.count * slots)) {
