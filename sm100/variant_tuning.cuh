@@ -23,6 +23,4 @@ inline int norm_block(int64_t, int, int) { return 256; }
 inline int renorm_slice(int64_t, int) { return 16384; }
 inline int renorm_block(int64_t, int64_t, bool by_mass, int) { return by_mass ? 320 : 512; }
 
-inline bool run_own_kernel(const RotaryProblem&, const gpu::Launch&) { return false; }
-
 }  // namespace common_ops::variant

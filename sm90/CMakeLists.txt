@@ -1,3 +1,2 @@
 # Hopper alone, with fast math and no CPU code.
-archload_add_variant(common_ops sm90 MATH fast CPU OFF CUDA_SOURCES bulk_rotary.cu
-  INCLUDE_DIRECTORIES .)
+archload_add_variant(common_ops sm90 MATH fast CPU OFF INCLUDE_DIRECTORIES .)

@@ -20,10 +20,12 @@ inline bool is_one_wave(int64_t threads, int multiprocessors) {
 }
 
 // A block holds its place until its slowest warp ends, so only threads that all take equally long
-// get the largest.
+// get the largest. The smallest launches gain more from fewer blocks than from spreading.
 inline int flat_block(int64_t threads, bool even, int multiprocessors) {
+  if (even && threads <= multiprocessors * 32) return 256;
   if (is_one_wave(threads, multiprocessors)) return 128;
-  return even ? 512 : 256;
+  if (!even) return 256;
+  return threads > multiprocessors * 8192 ? 1024 : 512;
 }
 
 // With a warp or less for each multiprocessor, the time is that of one thread's instructions, so
@@ -60,8 +62,5 @@ inline int renorm_block(int64_t blocks, int64_t slice, bool by_mass, int multipr
   if (slice <= 8192) return 256;
   return by_mass ? 320 : 512;
 }
-
-// Returns false, having done nothing, where the portable kernel is the better one.
-bool run_own_kernel(const RotaryProblem& problem, const gpu::Launch& launch);
 
 }  // namespace common_ops::variant

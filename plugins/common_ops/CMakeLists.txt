@@ -2,7 +2,8 @@
 archload_add_plugin(common_ops EXCLUDE sm90 sm100 generic
   SOURCES plugin.cpp ops/activation.cpp ops/attention.cpp ops/checks.cpp ops/norm.cpp
     ops/selection.cpp
-  CUDA_SOURCES gpu/elementwise.cu gpu/norm.cu gpu/renorm.cu gpu/rotary.cu gpu/router.cu
+  CUDA_SOURCES gpu/bulk_rotary.cu gpu/elementwise.cu gpu/norm.cu gpu/renorm.cu gpu/rotary.cu
+    gpu/router.cu
   INCLUDE_DIRECTORIES .
   DEFINITIONS COMMON_OPS_VERSION="${PROJECT_VERSION}")
 

@@ -111,7 +111,7 @@ TEST_P(Meaning, RotaryOnSlicesOfOneProjection) {
   check(instance);
 }
 
-// On sm90 these take a kernel of their own.
+// From Hopper on, these take a kernel of their own.
 TEST_P(Meaning, RotaryOfManyTokensWithOddHeads) {
   for (const auto& [dtype, neox] : {std::pair{kBFloat16, true}, {kFloat32, false}}) {
     Instance instance = make("rotary_embedding", dtype, {2, 270}, 37);

@@ -108,7 +108,7 @@ void run_widest(const RotaryProblem& problem, const Launch& launch) {
 }  // namespace
 
 void run(const RotaryProblem& problem, const Launch& launch) {
-  if (variant::run_own_kernel(problem, launch)) return;
+  if (try_run_in_bulk(problem, launch)) return;
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
     run_widest<T, kPackSize<T>>(problem, launch);

@@ -1,9 +1,13 @@
-// The arithmetic of rotary embedding.
+// What the two kernels of rotary embedding share.
 #pragma once
 
 #include "gpu/pack.cuh"
+#include "run.hpp"
 
 namespace common_ops::gpu {
+
+// Returns false, having done nothing, where the portable kernel is the better one.
+bool try_run_in_bulk(const RotaryProblem& problem, const Launch& launch);
 
 // Each product is rounded to T before the sum.
 template <class T>

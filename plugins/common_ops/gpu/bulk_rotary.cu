@@ -1,6 +1,6 @@
-// Rotary embedding through Hopper's bulk copy engine. Where half a head is not a whole number of
-// packs, the portable kernel writes parts of sectors. This one moves a token's heads to shared
-// memory and back in one piece, and rotates them there.
+// Rotary embedding through the bulk copy engine of Hopper and later GPUs. Where half a head is not
+// a whole number of packs, the portable kernel writes parts of sectors. This one moves a token's
+// heads to shared memory and back in one piece, and rotates them there.
 #include "gpu/launch.cuh"
 #include "gpu/rotation.cuh"
 
@@ -19,22 +19,19 @@ struct Arguments {
   RotaryProblem problem;
 };
 
-__device__ uint32_t shared_address(const void* address) {
-  return __cvta_generic_to_shared(address);
-}
-
 // A thread rotates pair threadIdx.x of heads threadIdx.y, threadIdx.y + blockDim.y, ...
 template <class T>
 __global__ void bulk_rotary_kernel(const Arguments arguments) {
+#if __CUDA_ARCH__ >= 900
   extern __shared__ uint4 stage[];
   __shared__ uint64_t arrival;
   const RotaryProblem& problem = arguments.problem;
   const auto token = arguments.tokens.split(blockIdx.x);
   const int64_t* position_address = row_start<int64_t>(problem.positions, token);
-  const uint32_t barrier = shared_address(&arrival);
+  const uint32_t barrier = __cvta_generic_to_shared(&arrival);
   const bool copies = threadIdx.x == 0 && threadIdx.y == 0;
   const auto for_query_and_key = [&](auto step) {
-    const uint32_t start = shared_address(stage);
+    const uint32_t start = __cvta_generic_to_shared(stage);
     const uint32_t query_bytes = arguments.query_bytes;
     if (query_bytes > 0) step(row_start<T>(problem.query.tokens, token), start, query_bytes);
     if (arguments.key_bytes == 0) return;
@@ -103,15 +100,13 @@ __global__ void bulk_rotary_kernel(const Arguments arguments) {
                  : "memory");
   });
   asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+#endif
 }
 
 }  // namespace
-}  // namespace common_ops::gpu
 
-namespace common_ops::variant {
-
-bool run_own_kernel(const RotaryProblem& problem, const gpu::Launch& launch) {
-  using namespace gpu;
+bool try_run_in_bulk(const RotaryProblem& problem, const Launch& launch) {
+  if (!launch.device.has_hopper_features) return false;
   const int size = size_of(problem.dtype);
   const int64_t pairs = problem.shape.width;
   const auto bytes_of = [&](const Heads& heads) { return heads.count * 2 * pairs * size; };
@@ -140,4 +135,4 @@ bool run_own_kernel(const RotaryProblem& problem, const gpu::Launch& launch) {
   return true;
 }
 
-}  // namespace common_ops::variant
+}  // namespace common_ops::gpu
