@@ -4,6 +4,7 @@
 PACKAGES='
 build g++                     c++
 build cmake                   cmake
+build make                    make
 build ninja-build             ninja
 build libboost-filesystem-dev cmake:boost_filesystem
 build libcli11-dev            CLI/App.hpp

@@ -96,7 +96,15 @@ Audit examine(Package examined, const Questions& questions) {
 Audit run_audit(const AuditOptions& options) {
   const Questions questions(options);
   const std::string& path = options.path;
-  if (os::is_folder(path)) return examine(Package::of_folder(path, std::nullopt), questions);
+  if (os::is_folder(path)) {
+    Package package = Package::of_folder(path, std::nullopt);
+    const Strings wheels = os::expand_glob(path, "*.whl");
+    if (package.libraries.empty() && !wheels.empty()) {
+      fail(ARCHLOAD_INVALID_ARGUMENT, "{} holds wheels, not libraries. Audit one at a time: {}",
+           printable(path), printable(wheels[0]));
+    }
+    return examine(std::move(package), questions);
+  }
   if (!is_wheel(path)) return examine(Package::of_file(path), questions);
 
   const os::DeferredInterruption interruption;  // so that Ctrl-C does not leave gigabytes behind

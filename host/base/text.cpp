@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+#include <utility>
+
 namespace archload::host {
 namespace {
 
@@ -26,6 +29,19 @@ size_t printable_length(std::string_view text) {
   const bool reorders_text =
       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   return code < kLeast[length] || code > 0x10ffff || surrogate || reorders_text ? 0 : length;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 }  // namespace
@@ -105,6 +121,18 @@ bool is_identifier(std::string_view text) {
   return !text.empty() && !is_digit(text[0]) && std::all_of(text.begin(), text.end(), [](char c) {
     return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
   });
+}
+
+std::string closest_spelling(std::string_view typed, const Strings& choices) {
+  std::string closest;
+  size_t least = typed.size() > 4 ? 3 : 2;
+  for (const std::string& choice : choices) {
+    const size_t distance = edit_distance(lowercase(typed), lowercase(choice));
+    if (distance >= least) continue;
+    least = distance;
+    closest = choice;
+  }
+  return closest;
 }
 
 std::string printable(std::string_view text) {

@@ -29,6 +29,9 @@ std::vector<int> parse_dotted(std::string_view text);
 
 bool is_identifier(std::string_view text);
 
+// The choice that a slip or two of the fingers would turn into `typed`, ignoring case; or empty.
+std::string closest_spelling(std::string_view typed, const Strings& choices);
+
 // Escapes whatever a terminal could act on, and invalid UTF-8. All foreign text goes through this.
 std::string printable(std::string_view text);
 // The same, keeping line breaks.

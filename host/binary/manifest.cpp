@@ -71,6 +71,9 @@ bool Manifest::abi_is_served() const { return abi >= 1 && abi <= ARCHLOAD_ABI_VE
 
 Manifest parse_manifest(std::string_view section) {
   const Records records = split_records(section);
+  if (!records.contains("name")) {
+    fail(ARCHLOAD_INVALID_ARGUMENT, "it names no plugin, as when ARCHLOAD_PLUGIN is left out");
+  }
   Manifest manifest;
   manifest.name = single(records, "name");
   manifest.version = single(records, "version");

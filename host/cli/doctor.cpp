@@ -131,6 +131,13 @@ void check_environment(Checkup& checkup) {
     }
   }
   if (variables.empty()) checkup.lines.back() += " nothing that matters is set";
+  for (const std::string& name : os::environment_names()) {
+    const std::string meant =
+        closest_spelling(name, {std::begin(kVariables), std::end(kVariables)});
+    if (meant == name || !meant.starts_with("ARCHLOAD_")) continue;
+    checkup.problems.push_back({"bad-environment", Severity::kWarning,
+                                fmt::format("{} has no effect. Did you mean {}?", name, meant)});
+  }
   try {
     for (const std::string& root : make_request("doctor", {}).override_roots) {
       if (os::is_folder(root)) continue;

@@ -56,7 +56,10 @@ class CommandLine {
       return app_.exit(help_or_version);
     } catch (const CLI::ParseError& error) {
       json_ = contains(std::vector<std::string_view>(argv, argv + argc), "--json");
-      return report(std::string(error.what()) + ". See --help.", kBadUsage);
+      const bool unknown = app_.get_subcommands().empty() && argc > 1 && argv[1][0] != '-';
+      return report(
+          unknown ? describe_unknown_command(argv[1]) : std::string(error.what()) + ". See --help.",
+          kBadUsage);
     } catch (const HostError& error) {
       return report(error.what(), error.status() == ARCHLOAD_INVALID_ARGUMENT ? kBadUsage : kNo);
     } catch (const std::exception& error) {
@@ -67,6 +70,7 @@ class CommandLine {
  private:
   CLI::App& add(const char* name, const char* description, const std::function<int()>& action) {
     CLI::App& command = *app_.add_subcommand(name, description);
+    command_names_.emplace_back(name);
     command.add_flag("--json", json_, "Print JSON");
     command.callback([this, action] { action_ = action; });
     return command;
@@ -94,7 +98,7 @@ class CommandLine {
     CLI::Option* gpu = command.add_option("--gpu", plugin_.gpu, "Simulate sm120, 12.0, cpu, ...");
     command.add_option("--driver", plugin_.driver, "Simulate a driver for this CUDA, such as 12.8");
     command.add_option("--device", plugin_.device, "A real GPU's number; default 0, else the CPU")
-        ->check(CLI::Range(0, 9999))
+        ->transform(gpu_number())
         ->excludes(gpu);
     add_site_packages(command, options.site_packages);
     CLI::Option* foreign =
@@ -117,7 +121,7 @@ class CommandLine {
     add_list(command, "--root", plugin.options.roots, "A folder of variants or source; repeatable");
     add_list(command, "--op", verify_.ops, "Only this op; repeatable")->delimiter(',');
     command.add_option("--device", plugin.device, "Only this GPU; default one of each kind")
-        ->check(CLI::Range(0, 9999));
+        ->transform(gpu_number());
     command.add_flag("--must-compare", verify_.must_compare, "Fail if an op cannot be compared");
     add_site_packages(command, plugin.options.site_packages);
 
@@ -137,6 +141,24 @@ class CommandLine {
     add_list(command, "--provided", audit_.provided, "A glob of libraries that users will have");
   }
 
+  std::string describe_unknown_command(std::string_view typed) const {
+    const std::string meant = closest_spelling(typed, command_names_);
+    return fmt::format("{} is not a command. {}", in_quotes(typed),
+                       meant.empty() ? "They are " + join(command_names_, ", ") + "."
+                                     : "Did you mean " + meant + "?");
+  }
+
+  // Also takes cuda:1, as frameworks write it.
+  static CLI::Validator gpu_number() {
+    const auto check = [](std::string& typed) -> std::string {
+      if (typed.starts_with("cuda:")) typed.erase(0, 5);
+      if (parse_number(typed)) return "";
+      return in_quotes(typed) +
+             " is not a GPU's number. To simulate a target or the CPU, use --gpu";
+    };
+    return {check, ""};
+  }
+
   int report(const std::string& message, int status) const {
     if (json_) print_json({{"error", message}});
     std::fprintf(stderr, "archload: %s\n", printable_lines(message).c_str());
@@ -144,6 +166,7 @@ class CommandLine {
   }
 
   CLI::App app_{"Picks, checks and loads the right build of a GPU plugin.", "archload"};
+  Strings command_names_;
   std::function<int()> action_;
   bool json_ = false;
   PluginArgs plugin_;

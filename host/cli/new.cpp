@@ -19,6 +19,11 @@ constexpr TemplateFile kTemplate[] = {
 #include "plugin_template.inc"
 };
 
+constexpr std::string_view kTakenNames =
+    "archload False None True and as assert async await break class continue def del elif else "
+    "except finally for from global if import in is lambda nonlocal not or pass raise return try "
+    "while with yield";
+
 // For a command that is printed to be pasted.
 std::string shell_word(const std::string& text) {
   return is_plain(text) ? text : "'" + replace_all(text, "'", "'\\''") + "'";
@@ -39,10 +44,16 @@ Strings write_project(const std::string& folder, const std::string& name) {
 
 int new_plugin(const std::string& name, bool json) {
   require_plugin_name(name);
-  if (!is_identifier(name) || name.front() == '_' || name.back() == '_' || name == "archload") {
+  if (!is_identifier(name) || name.front() == '_' || name.back() == '_') {
     fail(ARCHLOAD_INVALID_ARGUMENT,
          "{} cannot name a new plugin, as it must also name a Python package of its own. Start "
          "with a letter, end with a letter or digit, and write '_' for '-'.",
+         in_quotes(name));
+  }
+  if (contains(split(kTakenNames, " "), name)) {
+    fail(ARCHLOAD_INVALID_ARGUMENT,
+         "{} means something else in Python, so the plugin's package could not be imported. Choose "
+         "another name.",
          in_quotes(name));
   }
   const std::string folder = os::absolute_path(name);

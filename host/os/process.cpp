@@ -49,6 +49,12 @@ std::optional<std::string> find_environment(const char* name) {
   return value;
 }
 
+std::vector<std::string> environment_names() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) names.push_back(split(*entry, "=")[0]);
+  return names;
+}
+
 std::string environment(const char* name) { return find_environment(name).value_or(""); }
 
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }

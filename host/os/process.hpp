@@ -5,11 +5,13 @@
 #include <cstdio>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace archload::host::os {
 
 // A privileged (set-user-ID) process sees no variables, as they choose the code that it loads.
 std::optional<std::string> find_environment(const char* name);
+std::vector<std::string> environment_names();
 // Empty when unset.
 std::string environment(const char* name);
 

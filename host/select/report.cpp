@@ -20,6 +20,9 @@ const Candidate& likeliest_cause(const std::vector<Candidate>& candidates) {
 }
 
 std::string nothing_found(const Report& report) {
+  if (!report.near_miss.empty()) {
+    return printable(report.plugin + " was not found: " + report.near_miss);
+  }
   if (!report.forced_variant.empty()) {
     return fmt::format(
         "{0} was not found in {1}/, the variant that is forced. Install that variant, or stop "
@@ -67,8 +70,15 @@ std::string Report::headline() const {
   }
   if (candidates.empty()) return nothing_found(*this);
   const Candidate& cause = likeliest_cause(candidates);
+  const Judgement& judgement = cause.judgement;
+  const bool unfit = judgement.verdict == Verdict::kNoImage || cause.excluded();
+  const std::string remedy =
+      unfit && !forced_variant.empty()
+          ? fmt::format("Stop forcing {} (ARCHLOAD_VARIANT), so that others are tried.",
+                        forced_variant)
+          : judgement.remedy;
   return printable(trim(fmt::format("{} cannot load for {}: {} {}. {}", plugin, target.short_text(),
-                                    cause.path, cause.judgement.detail, cause.judgement.remedy)));
+                                    cause.path, judgement.detail, remedy)));
 }
 
 std::string Report::fallback_warning() const {
@@ -83,6 +93,7 @@ std::string Report::fallback_warning() const {
 std::string Report::text() const {
   Strings lines{headline()};
   if (obstacle_status != ARCHLOAD_NO_SUCH_DEVICE) lines.push_back("Target: " + target.text());
+  if (!forced_variant.empty()) lines.push_back("  The variant " + forced_variant + " is forced.");
   if (!target.note.empty()) lines.push_back("  " + target.note);
 
   size_t width = 0;

@@ -38,6 +38,7 @@ struct Report {
   std::vector<Candidate> candidates{};
   Strings searched{};
   std::string forced_variant{};
+  std::string near_miss{};  // why nothing was found, if that can be told
   // Set when there was no point in searching, such as a device that doesn't exist.
   std::string obstacle{};
   archload_status obstacle_status = ARCHLOAD_OK;

@@ -4,6 +4,7 @@
 #include "cuda/catalog.hpp"
 #include "jit/jit.hpp"
 #include "select/diagnosis.hpp"
+#include "select/near_miss.hpp"
 #include "select/search.hpp"
 
 namespace archload::host {
@@ -57,6 +58,7 @@ Report select(const Request& request, const Target& target, const Trial& trial) 
     report.candidates.push_back(std::move(candidate));
     return !report.candidates.back().judgement.ok();
   });
+  if (report.candidates.empty()) report.near_miss = find_near_miss(request);
   return report;
 }
 

@@ -103,6 +103,9 @@ class Op(_core.Op):
         ]
         return Signature(parameters, return_annotation=None)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Op, (self._plugin, self.name, self._device, self._stream)
+
     def __repr__(self) -> str:
         return f"<archload.Op {self._plugin.name}.{self.name}>"
 

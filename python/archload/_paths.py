@@ -6,6 +6,7 @@ import os
 import sys
 
 from . import _core
+from ._errors import InvalidArgumentError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +39,12 @@ def command_path() -> str:
 def as_list(one_or_many: Paths) -> list[AnyPath]:
     if isinstance(one_or_many, str | bytes | os.PathLike):
         return [os.fspath(one_or_many)]
-    return [os.fspath(item) for item in one_or_many]
+    try:
+        return [os.fspath(item) for item in one_or_many]
+    except TypeError:
+        raise InvalidArgumentError(
+            f"{one_or_many!r} is not a string, a path or a list of them."
+        ) from None
 
 
 def with_own_site_packages(named: Paths = ()) -> list[AnyPath]:

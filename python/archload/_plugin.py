@@ -35,9 +35,10 @@ class Plugin:
         """What happened when the device's variant was loaded or, before that, what would."""
         return self._handle.report(parse_device(device))
 
-    def explain(self, gpu: str, driver: str | None = None) -> Report:
-        """The report for a simulated target, such as ("sm120", "12.8") or ("cpu")."""
-        return self._handle.explain(gpu, driver or "")
+    def explain(self, gpu: str | tuple[int, int], driver: str | float | None = None) -> Report:
+        """The report for a simulated target, such as ("sm120", "12.8"), ((9, 0)) or ("cpu")."""
+        name = ".".join(map(str, gpu)) if isinstance(gpu, tuple) else str(gpu)
+        return self._handle.explain(name, str(driver or ""))
 
     def load(self, device: Device = None) -> None:
         """Selects and loads now rather than on the first call, as before graph capture."""
@@ -70,6 +71,9 @@ class Plugin:
             raise AttributeError(name)
         op = self.__dict__[name] = self.op(self._info(name).name)
         return op
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Plugin, (self.name, self._options)
 
     def __dir__(self) -> list[str]:
         try:
@@ -115,7 +119,7 @@ def open(
         "precise": bool(precise),
         "strict": None if strict is None else bool(strict),
         "jit": None if jit is None else bool(jit),
-        "variant": variant or "",
+        "variant": str(variant or ""),
         "required_ops": as_list(required_ops),
         "site_packages": with_own_site_packages(site_packages),
         "sources": as_list(sources),

@@ -19,6 +19,13 @@ class AuditFolder : public testing::Test {
   const TempDir elsewhere;
 };
 
+TEST_F(AuditFolder, OneThatHoldsOnlyWheelsDoesNotPass) {
+  const std::string wheel = write_file(root / "ops-1-py3-none-any.whl", "");
+  const Result result = run_archload({"audit", root.path()});
+  EXPECT_EQ(result.status, 2);
+  EXPECT_MENTIONS(result.err, "holds wheels", wheel);
+}
+
 TEST_F(AuditFolder, TablesGpusByFile) {
   build_library(root / "mixed.so",
                 device_code_source({{"sass 80", "ptx 90"}, {"sass 75", "sass 80", "ptx 90"}}));

@@ -32,7 +32,8 @@ TEST(Command, ExplainRunsNothingAndLoadListsTheOps) {
   EXPECT_EQ(json_of({"inspect", path}, 0)["manifest"]["name"], "demo");
   EXPECT_FALSE(exists(dir / "ran"));
 
-  const json loaded = json_of({"load", "demo", "--root", dir.path(), "--device", "1"}, 0, machine);
+  const json loaded =
+      json_of({"load", "demo", "--root", dir.path(), "--device", "cuda:1"}, 0, machine);
   EXPECT_EQ(loaded["chosen"], path);
   EXPECT_EQ(loaded["ops"],
             json::parse(R"json([{"name": "identify", "schema": "identify(Tensor! out)"}])json"));
@@ -60,7 +61,10 @@ TEST(Command, BadUsageIsStatusTwo) {
       {{"explain", "demo", "--variant", "fast"}, "'fast'"},
       {{"load", "demo", "--foreign"}, "explain --foreign"},
       {{"find", "a/b"}, "'a/b'"},
-      {{"frobnicate"}, "frobnicate"}};
+      {{"explain", "demo", "--device", "cpu"}, "use --gpu"},
+      {{"explian", "demo"}, "Did you mean explain?"},
+      {{"new", "class"}, "something else in Python"},
+      {{"frobnicate"}, "'frobnicate' is not a command"}};
   for (const auto& [arguments, words] : cases)
     EXPECT_MENTIONS(json_of(arguments, 2)["error"], words);
   EXPECT_EQ(run_archload({}).status, 2);
@@ -117,6 +121,8 @@ TEST(Command, DoctorDescribesTheMachine) {
 
   const json mistyped = json_of({"doctor"}, 1, {with_gpus("9.0", {{"ARCHLOAD_PRECISE", "ture"}})});
   EXPECT_MENTIONS(mistyped["problems"].dump(), "ARCHLOAD_PRECISE is 'ture'");
+  const json misspelt = json_of({"doctor"}, 0, {with_gpus("9.0", {{"ARCHLOAD_PERCISE", "1"}})});
+  EXPECT_MENTIONS(misspelt["problems"].dump(), "ARCHLOAD_PERCISE", "mean ARCHLOAD_PRECISE");
 }
 
 TEST(Command, LogLevels) {

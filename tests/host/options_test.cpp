@@ -40,6 +40,7 @@ TEST_F(OptionsTest, ForcedVariantBindsGpusOnlyAndNothingElseIsTried) {
             Names{"generic/demo.so generic ok"});
   EXPECT_EQ(listing(dir, explain("sm120", {.variant = "sm90"})),
             Names{"sm90/demo.so arch no-image"});
+  EXPECT_MENTIONS(first_line(explain("sm120", {.variant = "sm90"}).text()), "Stop forcing sm90");
   EXPECT_EQ(folder_for("cpu", {.variant = "sm90"}), "sm100");
   EXPECT_EQ(folder_for("sm90", {.precise = true, .variant = "sm90"}), "nothing");
   EXPECT_MENTIONS(first_line(explain("sm90", {.variant = "sm80"}).text()), "sm80/", "forced");

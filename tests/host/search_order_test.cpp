@@ -140,6 +140,25 @@ TEST(SearchOrder, OpeningTouchesNothingUntilFirstUse) {
   EXPECT_EQ(result, 5);
 }
 
+TEST(SearchOrder, ANearMissIsNamed) {
+  const TempDir dir;
+  const std::string file = FakePlugin{}.build(dir / "prefix/lib/archload/generic/demo.so");
+  copy_file(file, dir / "typo/sm_90/demo.so");
+  write_file(dir / "source/demo/kernels.cu", "");
+  const auto cause = [&](const std::string& root, const char* name = "demo") {
+    const Error error = error_of([&] { open(name, rooted(root)).load(cpu()); });
+    EXPECT_EQ(error.code(), ARCHLOAD_NOT_FOUND);
+    return first_line(error.what());
+  };
+  EXPECT_MENTIONS(cause(dir / "prefix"), "it is under " + dir / "prefix/lib/archload");
+  EXPECT_MENTIONS(cause(dir / "typo"), "sm_90, which is not a variant folder");
+  EXPECT_MENTIONS(cause(dir / "source/demo"), "Make " + dir / "source" + " the root");
+  EXPECT_MENTIONS(cause(dir / "absent"), "absent does not exist");
+  EXPECT_MENTIONS(cause(file), "demo.so is a file");
+  EXPECT_MENTIONS(cause(dir / "prefix/lib/archload", "Demos"), "holds demo.");
+  EXPECT_MENTIONS(cause(dir / "prefix/lib/archload", "other"), "no other.so");
+}
+
 TEST(SearchOrder, NothingFoundDiffersFromUnusable) {
   const TempDir dir;
   const Error absent = error_of([&] { open("demo", rooted(dir.path())).load(cpu()); });

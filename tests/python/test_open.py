@@ -1,5 +1,6 @@
 """Opening plugins, their reports and errors, and the functions that need no plugin."""
 
+import copy
 import json
 import os
 import pickle
@@ -221,3 +222,20 @@ def test_threads_that_load_and_log_together_do_not_deadlock(damaged_root):
         assert outs[:, 0].all()
     """
     run_python(code, ARCHLOAD_PATH=damaged_root)
+
+
+def test_targets_and_variants_as_python_gives_them(probe, probe_root):
+    assert "Target: sm90 (simulated, driver for CUDA 12.8)" in str(probe.explain((9, 0), 12.8))
+    assert "forced" in str(archload.open("probe", roots=probe_root, variant=90).explain("sm90"))
+    with pytest.raises(archload.InvalidArgumentError, match="5 is not a string, a path"):
+        archload.open("probe", roots=5)
+
+
+def test_ops_survive_copying_and_pickling_with_their_options():
+    op = archload.open("common_ops", required_ops="rmsnorm").rmsnorm
+    for twin in copy.deepcopy(op), pickle.loads(pickle.dumps(op)):
+        out = np.zeros((1, 2), np.float32)
+        twin(out, np.full((1, 2), 3, np.float32), np.array([1, 2], np.float32), 0.0)
+        np.testing.assert_allclose(out, [[1, 2]], rtol=1e-6)
+    demanding = archload.open("common_ops", required_ops="absent")
+    assert not pickle.loads(pickle.dumps(demanding)).available("cpu")
