@@ -14,7 +14,7 @@ namespace bench {
 namespace {
 
 constexpr const char* kPlugin = "common_ops";
-constexpr std::string_view kSampleFlag = "--sample";
+constexpr const char* kSampleFlag = "--sample";
 
 constexpr std::string_view kWithInit = "init:";
 
@@ -83,7 +83,7 @@ double sample(const std::string& step, archload::Device device) {
   const pid_t child = fork();
   if (child == 0) {
     dup2(ends[1], STDOUT_FILENO);
-    execl("/proc/self/exe", "host_bench", kSampleFlag.data(), step.c_str(),
+    execl("/proc/self/exe", "host_bench", kSampleFlag, step.c_str(),
           device == archload::cpu() ? "cpu" : "gpu", nullptr);
     _exit(1);
   }
@@ -135,7 +135,7 @@ BENCHMARK(availability_against_cuinit)->Iterations(7)->UseManualTime();
 
 int main(int argc, char** argv) {
   try {
-    if (argc == 4 && argv[1] == bench::kSampleFlag) {
+    if (argc == 4 && std::string_view(argv[1]) == bench::kSampleFlag) {
       const double seconds = bench::time_step(
           argv[2], std::string_view(argv[3]) == "cpu" ? archload::cpu() : archload::cuda(0));
       return std::fwrite(&seconds, sizeof seconds, 1, stdout) == 1 ? 0 : 1;

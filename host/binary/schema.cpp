@@ -13,9 +13,8 @@ constexpr const char* kTypeNames[] = {"None", "bool", "int", "float", "str", "Te
 
 template <class Number>
 bool parse_whole(std::string_view text, Number& number) {
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  return error == std::errc() && stop == end;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && stop == text.data() + text.size();
 }
 
 bool read_literal(std::string_view text, Literal& literal) {

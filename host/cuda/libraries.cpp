@@ -176,7 +176,7 @@ std::optional<std::string> builtins_beside(const std::string& nvrtc_path) {
   for (const std::string& nvrtc : {os::real_path(nvrtc_path), nvrtc_path}) {
     const std::string folder = os::parent_path(nvrtc);
     for (const std::string& name : numbered_files(folder, "libnvrtc-builtins.so.")) {
-      const std::string path = os::join_path(folder, name);
+      std::string path = os::join_path(folder, name);
       if ((major == 0 || cuda_major_of(name) == major) && soname_if_usable(path)) return path;
     }
   }

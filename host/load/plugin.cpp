@@ -115,7 +115,7 @@ Report Plugin::outcome(archload_device device, Ask ask) {
   const Loaded* loaded = slot < kDeviceSlots ? slots_[slot].load() : nullptr;
   if (loaded == nullptr) return predict(demands_for(target));
   Report report = *loaded->report;
-  report.target = target;
+  report.target = std::move(target);
   return report;
 }
 

@@ -32,7 +32,7 @@ std::optional<Judgement> ruled_out(const Candidate& candidate, const Report& rep
 
 Judgement inspect_compiled(const Candidate& candidate, const Demands& demands) {
   const LibraryFacts facts = read_library(candidate.path);
-  const Judgement judgement = judge(facts, candidate, demands);
+  Judgement judgement = judge(facts, candidate, demands);
   if (!judgement.ok()) return judgement;
   DependencyRules rules{demands.request.site_packages, demands.request.provided};
   if (demands.target.gpu) rules.provided.emplace_back(kDriverSoname);

@@ -49,7 +49,7 @@ class TensorView {
     } else if (strides.size() != shape.size()) {
       throw std::invalid_argument("archload: a tensor needs one stride for each dimension");
     }
-    void* address = const_cast<std::remove_const_t<T>*>(data);
+    void* address = const_cast<void*>(static_cast<const void*>(data));
     raw_ = {address, device, shape.size(), dtype, shape_.data(), strides_.data(), 0};
 
     // An ill-formed view is left for the host to refuse, by its argument's name.

@@ -31,3 +31,8 @@ if(TARGET archload_demo)
     LIBRARIES archload::archload DEPENDS archload_demo)
   target_compile_definitions(application_tests PRIVATE ARCHLOAD_TEST_GENERATOR="${CMAKE_GENERATOR}")
 endif()
+
+# Never built: it gives the linter the flags of the files that the unity build hides.
+get_target_property(unity_sources host_tests SOURCES)
+add_library(linted_host_tests OBJECT EXCLUDE_FROM_ALL ${unity_sources} ../fuzz/fuzz_target.cpp)
+target_link_libraries(linted_host_tests PRIVATE archload_core test_support)

@@ -18,8 +18,8 @@ TEST(Applications, CAndCppBuildAgainstAnInstalledTreeThatWasMoved) {
   const std::string moved = dir / "moved here";
   output_of({cmake, "--install", ARCHLOAD_TEST_BUILD_DIR, "--prefix", dir / "installed"});
   ASSERT_EQ(std::rename((dir / "installed").c_str(), moved.c_str()), 0);
-  output_of(
-      {cmake, "-E", "copy_directory", ARCHLOAD_TEST_SOURCE_DIR "/examples/hello", dir / "hello"});
+  output_of({cmake, "-E", "copy_directory",
+             std::string(ARCHLOAD_TEST_SOURCE_DIR) + "/examples/hello", dir / "hello"});
   const std::string strict = "=-Wall -Wextra -Wpedantic -Werror";
   output_of({cmake, "-S", dir / "hello", "-B", dir / "build", "-G", ARCHLOAD_TEST_GENERATOR,
              "-DCMAKE_PREFIX_PATH=" + moved, "-DCMAKE_C_STANDARD=99", "-DCMAKE_CXX_STANDARD=17",

@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::string& with_parent(const std::string& path) {
+std::string with_parent(const std::string& path) {
   fs::create_directories(fs::path(path).parent_path());
   return path;
 }
