@@ -96,8 +96,8 @@ def test_registering_twice_is_harmless_and_conflicts_are_named(torch, probe_root
     with pytest.raises(archload.InvalidArgumentError, match="not an identifier"):
         archload.torch.register("common_ops", "a::b")
 
-    theirs = torch.library.Library("theirs", "FRAGMENT")
-    theirs.define("rmsnorm(Tensor x) -> Tensor")
+    # For good: a dropped Library leaves a dead op behind, on which Inductor's import fails.
+    torch.library.define("theirs::rmsnorm", "(Tensor x) -> Tensor")
     with pytest.raises(archload.InvalidArgumentError, match="already has rmsnorm"):
         archload.torch.register("common_ops", "theirs")
     assert not hasattr(torch.ops.theirs, "silu_and_mul")
