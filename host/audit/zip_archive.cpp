@@ -12,6 +12,9 @@ namespace {
 
 std::string describe_open_error(int code) {
   if (code == ZIP_ER_NOZIP) return "it is not a zip archive, or its download was cut short";
+#ifdef ZIP_ER_TRUNCATED_ZIP  // from libzip 1.11
+  if (code == ZIP_ER_TRUNCATED_ZIP) return "it is a zip archive whose download was cut short";
+#endif
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::string words = zip_error_strerror(&error);

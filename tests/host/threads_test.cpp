@@ -1,4 +1,5 @@
 // Many threads, repeated failures and exit.
+#include <algorithm>
 #include <atomic>
 #include <latch>
 #include <thread>

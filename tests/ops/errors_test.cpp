@@ -1,4 +1,5 @@
 // Bad arguments get an error that names the op and the argument, and nothing is written.
+#include <algorithm>
 #include <cmath>
 
 #include "instances.hpp"
