@@ -5,6 +5,7 @@
 
 #include <archload/types.hpp>
 #include <bit>
+#include <cstring>
 #include <string>
 
 #include "binary/schema.hpp"
@@ -43,7 +44,9 @@ struct Signature {
     size_t index = 0;
     for (; index < count; ++index) {
       if (!is_ready(args[index], params[index], device)) return false;
-      completed[index] = args[index];
+      // In halves, as the caller just wrote them: one wide load would wait for both stores.
+      std::memcpy(&completed[index], &args[index], offsetof(archload_value, as));
+      completed[index].as = args[index].as;
     }
     for (; index < total; ++index) completed[index] = defaults[index];
     return true;
@@ -66,11 +69,12 @@ struct Signature {
   static bool is_well_formed(const archload_tensor* tensor) {
     if (tensor == nullptr || tensor->data == nullptr || tensor->shape == nullptr ||
         tensor->strides == nullptr || tensor->byte_offset != 0 ||
-        static_cast<uint32_t>(tensor->ndim) > ARCHLOAD_MAX_DIMS) {
+        static_cast<uint32_t>(tensor->ndim) - 1 >= ARCHLOAD_MAX_DIMS) {
       return false;
     }
-    int64_t sign_bits = 0;
-    for (int axis = 0; axis < tensor->ndim; ++axis) sign_bits |= tensor->shape[axis];
+    const int last = tensor->ndim - 1;
+    int64_t sign_bits = tensor->shape[0] | tensor->shape[last];
+    for (int axis = 1; axis < last; ++axis) sign_bits |= tensor->shape[axis];
     return sign_bits >= 0;
   }
 
