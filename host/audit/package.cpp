@@ -3,6 +3,7 @@
 #include "audit/library_names.hpp"
 #include "audit/limits.hpp"
 #include "base/error.hpp"
+#include "base/target.hpp"
 #include "os/files.hpp"
 
 namespace archload::host::audit {
@@ -30,10 +31,6 @@ bool is_linker_script(const std::string& path) {
 }
 
 }  // namespace
-
-bool is_variant_folder(const std::string& name) {
-  return name == "generic" || Arch::from_folder(name);
-}
 
 Package Package::of_file(const std::string& path) {
   Package package;

@@ -52,6 +52,4 @@ class Package {
   std::map<std::string, size_t> by_location_;
 };
 
-bool is_variant_folder(const std::string& name);
-
 }  // namespace archload::host::audit

@@ -25,6 +25,10 @@ struct Arch {
   static std::optional<Arch> parse(std::string_view text);
 };
 
+inline bool is_variant_folder(std::string_view name) {
+  return name == "generic" || Arch::from_folder(name).has_value();
+}
+
 struct Target {
   std::optional<Version> gpu{};     // none: the CPU
   std::optional<Version> driver{};  // the newest CUDA that it runs; none: new enough

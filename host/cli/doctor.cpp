@@ -82,7 +82,6 @@ void check_driver(Checkup& checkup) {
 }
 
 void check_devices(Checkup& checkup) {
-  constexpr int kNoDevice = 100;
   const Gpus gpus = visible_gpus(Ask::kCuda);
   Json& devices = checkup.json["devices"] = Json::array();
   checkup.lines.emplace_back(gpus.visible.empty() ? "Devices: none, so plugins use the CPU"

@@ -15,8 +15,6 @@ constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
 
 // The driver API's numbers.
 constexpr int kNotInitialised = 3;
-constexpr int kStubLibrary = 34;
-constexpr int kNoDevice = 100;
 constexpr int kInvalidDevice = 101;
 constexpr int kDriverMismatch = 803;
 constexpr int kCompatNotSupported = 804;

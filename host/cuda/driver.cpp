@@ -11,8 +11,6 @@
 namespace archload::host {
 namespace {
 
-constexpr int kStubLibraryError = 34;
-
 // Takes the library as the driver if it is a real one, and otherwise records why not.
 bool adopt(const Found& library, Driver& driver) {
   const std::string& path = library.path;
@@ -31,7 +29,7 @@ bool adopt(const Found& library, Driver& driver) {
     auto* get_version = handle.function<int(int*)>("cuDriverGetVersion");
     int number = 0;
     const int result = get_version != nullptr ? get_version(&number) : -1;
-    if (result == kStubLibraryError) {
+    if (result == kStubLibrary) {
       driver.stubs.push_back(path);
     } else if (result != 0) {
       driver.unloadable.push_back(path + " does not report a CUDA version");
@@ -48,17 +46,16 @@ bool adopt(const Found& library, Driver& driver) {
 }
 
 std::string explain_absence(const Driver& driver) {
-  constexpr const char* kRemedy =
-      "Install NVIDIA's driver; in a container, start it with GPU access (--gpus all).";
   if (!driver.unloadable.empty()) {
     return fmt::format("the NVIDIA driver {}. Repair or reinstall the driver.",
                        printable(driver.unloadable[0]));
   }
   if (!driver.stubs.empty()) {
     return fmt::format("there is no NVIDIA driver, only the toolkit's stub at {}. {}",
-                       printable(driver.stubs[0]), kRemedy);
+                       printable(driver.stubs[0]), kInstallDriver);
   }
-  return fmt::format("there is no NVIDIA driver ({} was not found). {}", kDriverSoname, kRemedy);
+  return fmt::format("there is no NVIDIA driver ({} was not found). {}", kDriverSoname,
+                     kInstallDriver);
 }
 
 Driver find_driver() {

@@ -10,6 +10,13 @@
 
 namespace archload::host {
 
+// The driver API's numbers.
+inline constexpr int kStubLibrary = 34;
+inline constexpr int kNoDevice = 100;
+
+inline constexpr const char* kInstallDriver =
+    "Install NVIDIA's driver; in a container, start it with GPU access (--gpus all).";
+
 struct Driver {
   std::optional<Found> library;
   std::optional<Version> version;  // the newest CUDA that it runs; none if it is unusable

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cuda/catalog.hpp"
+#include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
 
 namespace archload::host {
@@ -31,9 +32,7 @@ std::string needs(const DependencyChain& chain, size_t index) {
 }
 
 std::string remedy_for_missing(const std::string& soname) {
-  if (soname == kDriverSoname) {
-    return "Install NVIDIA's driver; in a container, start it with GPU access (--gpus all).";
-  }
+  if (soname == kDriverSoname) return kInstallDriver;
   const std::string wheel = wheel_for(soname);
   if (wheel.empty()) return "Install it, or add its folder to LD_LIBRARY_PATH.";
   return fmt::format("Run `pip install {}`, or set CUDA_HOME to a CUDA {} toolkit.", wheel,

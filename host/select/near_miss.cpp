@@ -12,10 +12,6 @@ namespace {
 // A root that is really a home folder should not make the error slow.
 constexpr size_t kMostEntries = 200;
 
-bool is_variant_folder(const std::string& name) {
-  return name == "generic" || Arch::from_folder(name).has_value();
-}
-
 Strings subfolders(const std::string& root, bool variants) {
   Strings folders = os::list_folder(root);
   std::erase_if(folders, [&](const auto& name) { return is_variant_folder(name) != variants; });
