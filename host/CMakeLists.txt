@@ -1,12 +1,8 @@
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS filesystem)
-find_package(CLI11 2 REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)  # used as a header alone
-# Not by its CMake package, which on Ubuntu refers to programs that libzip-dev does not install.
-find_path(ARCHLOAD_LIBZIP_INCLUDE_DIR zip.h REQUIRED)
-find_library(ARCHLOAD_LIBZIP zip REQUIRED)
 
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -33,17 +29,7 @@ target_link_options(archload PRIVATE LINKER:-z,nodelete,-z,now
 set_target_properties(archload PROPERTIES
   SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp audit/*.cpp verify/*.cpp)
-add_executable(archload_cli ${cli_sources})
-add_executable(archload::cli ALIAS archload_cli)
-target_link_libraries(archload_cli PRIVATE archload_core CLI11::CLI11 "${ARCHLOAD_LIBZIP}")
-include(../cmake/EmbedFolder.cmake)
-archload_embed_folder("${PROJECT_SOURCE_DIR}/templates/my_plugin" generated/plugin_template.inc)
-target_include_directories(archload_cli SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
-target_include_directories(archload_cli SYSTEM PRIVATE "${ARCHLOAD_LIBZIP_INCLUDE_DIR}")
-# The commands only parse and print, and optimising them doubles their time to compile.
-target_compile_options(archload_cli PRIVATE -O0)
-set_target_properties(archload_cli PROPERTIES OUTPUT_NAME archload EXPORT_NAME cli)
+add_subdirectory(cli)
 
 # Keeps Boost findable when it comes from a prefix such as conda's.
 set_target_properties(archload archload_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

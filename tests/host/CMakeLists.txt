@@ -8,10 +8,9 @@ set_target_properties(test_ops_shared_generic PROPERTIES OUTPUT_NAME test_ops)
 # Designated initialisers leave out the public Options' other fields on purpose.
 add_compile_options(-Wno-missing-field-initializers)
 
-archload_add_test(host_tests
-  SOURCES abi_test.cpp calls_test.cpp choosing_test.cpp cli_test.cpp cuda_libraries_test.cpp
-    damaged_files_test.cpp dependencies_test.cpp driver_test.cpp floats_test.cpp gpu_test.cpp
-    options_test.cpp readers_test.cpp search_order_test.cpp ../fuzz/properties.cpp
+file(GLOB host_test_sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER host_test_sources EXCLUDE REGEX "/(threads|call_path|applications)_test.cpp$")
+archload_add_test(host_tests SOURCES ${host_test_sources} ../fuzz/properties.cpp
   LIBRARIES archload::archload archload_core
   DEPENDS test_ops test_ops_shared)
 # They all include the same headers, which are most of what there is to compile.
