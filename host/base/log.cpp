@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <cstdio>
-#include <mutex>
 
 #include "base/text.hpp"
 #include "os/process.hpp"
+#include "os/waiting.hpp"
 
 namespace archload::host {
 namespace {
@@ -15,9 +15,14 @@ struct Sink {
   void* context = nullptr;
 };
 
-std::mutex sink_mutex;
+os::Mutex sink_mutex;
 Sink installed_sink;
 std::atomic<int> level_from_code{-1};
+thread_local bool is_in_sink = false;
+
+struct BackFromSink {
+  ~BackFromSink() { is_in_sink = false; }
+};
 
 Sink current_sink() {
   const std::lock_guard lock(sink_mutex);
@@ -56,11 +61,14 @@ bool logs_to_terminal() { return current_sink().function == nullptr && os::is_te
 
 void write_log(int level, const std::string& message) {
   const std::string safe = printable_lines(message);
-  // Called without the lock: a sink may need a lock of its own, such as Python's.
   const Sink sink = current_sink();
-  if (sink.function != nullptr) {
+  const os::InApplication calling;
+  // A sink that loads would otherwise be told of that load, and load again, without end.
+  if (sink.function != nullptr && !is_in_sink) {
+    is_in_sink = true;
+    const BackFromSink back;
     sink.function(sink.context, level, safe.c_str());
-  } else {
+  } else if (!is_in_sink || level == ARCHLOAD_LOG_WARN) {
     std::fprintf(stderr, "archload: %s\n", safe.c_str());
   }
 }
