@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "verify/elements.hpp"
+#include "verify/run.hpp"
 
 namespace archload::host {
 namespace {

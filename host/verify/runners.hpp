@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "load/plugin.hpp"
-#include "verify/example.hpp"
 
 namespace archload::host {
 
@@ -26,13 +25,5 @@ struct Runner {
 // that no compiled file serves. Those fit to be the reference come first: the CPU, then precise
 // math.
 std::vector<Runner> load_runners(const Request& request, std::optional<int> gpu);
-
-struct Run {
-  Arguments after;  // the first call
-  double seconds;   // for each of many more
-};
-
-// Throws HostError.
-Run run_op(const Runner& runner, const Schema& op, const Arguments& arguments);
 
 }  // namespace archload::host

@@ -1,0 +1,17 @@
+// Running one example in one variant.
+#pragma once
+
+#include "verify/example.hpp"
+#include "verify/runners.hpp"
+
+namespace archload::host {
+
+struct Run {
+  Arguments after;  // the first call
+  double seconds;   // for each of many more
+};
+
+// Throws HostError.
+Run run_op(const Runner& runner, const Schema& op, const Arguments& arguments);
+
+}  // namespace archload::host
