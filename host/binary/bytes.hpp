@@ -1,6 +1,7 @@
 // Bounds-checked access to a file that nobody vouches for.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -9,27 +10,31 @@
 #include <string_view>
 #include <vector>
 
-#include "base/verdict.hpp"
+#include "binary/format.hpp"
 #include "os/files.hpp"
 
 namespace archload::host {
 
 static_assert(std::endian::native == std::endian::little, "structs are read as they lie in files");
 
-// What is wrong with a file. The message follows its name: "is empty".
+// What is wrong with a file. The message follows its name, as in "is empty", but for kDamaged it
+// only says how: the code that meets the damage need not know the file's format.
 class BadFile : public std::runtime_error {
  public:
-  BadFile(Verdict verdict, const std::string& detail)
-      : std::runtime_error(detail), verdict_(verdict) {}
+  BadFile(Flaw flaw, const std::string& detail) : std::runtime_error(detail), flaw_(flaw) {}
 
-  Verdict verdict() const { return verdict_; }
+  Flaw flaw() const { return flaw_; }
 
  private:
-  Verdict verdict_;
+  Flaw flaw_;
 };
 
 [[noreturn]] inline void throw_damaged(const std::string& how) {
-  throw BadFile(Verdict::kNotALibrary, "is a damaged ELF file: " + how);
+  throw BadFile(Flaw::kDamaged, how);
+}
+
+inline bool is_all_zeros(std::string_view data) {
+  return data.empty() || (data[0] == 0 && data.substr(1) == data.substr(0, data.size() - 1));
 }
 
 class Bytes {
@@ -58,9 +63,23 @@ class Bytes {
   }
 
   std::string read_text(uint64_t offset, uint64_t count) const {
-    const std::vector<char> text = read_array<char>(offset, count);
-    return {text.begin(), text.end()};
+    require(offset, count);
+    std::string text(count, '\0');
+    read_into(offset, text.data(), count);
+    return text;
   }
+
+  void read_into(uint64_t offset, void* to, size_t count) const {
+    require(offset, count);
+    if (count != 0) copy(offset, to, count);
+  }
+
+  // Up to the next zero byte.
+  std::string string_at(uint64_t offset) const;
+  // The first offset from `at` that holds no zero, or `end`.
+  uint64_t skip_zeros(uint64_t at, uint64_t end) const;
+  // For what a header says that the file holds: throws kTruncated if it is too short.
+  void require_present(uint64_t offset, uint64_t count) const;
 
  private:
   virtual void copy(uint64_t offset, void* to, size_t count) const = 0;
@@ -81,6 +100,25 @@ class MemoryBytes final : public Bytes {
   }
 
   std::string_view data_;
+};
+
+// A file inside another.
+class InnerBytes final : public Bytes {
+ public:
+  InnerBytes(const Bytes& outer, uint64_t offset, uint64_t size)
+      : outer_(outer), offset_(offset), size_(size) {
+    if (!outer.holds(offset, size)) throw_damaged("a part lies outside it");
+  }
+  uint64_t size() const override { return size_; }
+
+ private:
+  void copy(uint64_t offset, void* to, size_t count) const override {
+    outer_.read_into(offset_ + offset, to, count);
+  }
+
+  const Bytes& outer_;
+  uint64_t offset_;
+  uint64_t size_;
 };
 
 // Keeps the last few pages it read: ELF's tables are small records that point into one another.

@@ -5,33 +5,6 @@
 #include "binary/limits.hpp"
 
 namespace archload::host {
-namespace {
-
-using namespace std::string_view_literals;
-
-constexpr std::string_view kElfMagic = "\177ELF";
-
-std::string describe_other_format(std::string_view start) {
-  constexpr std::pair<std::string_view, const char*> kFormats[] = {
-      {"version https://git-lfs", "a Git LFS pointer"},
-      {"MZ", "a Windows binary"},
-      {"\xcf\xfa\xed\xfe", "a macOS binary"},
-      {"\xca\xfe\xba\xbe", "a macOS binary"},
-      {"!<arch>", "a static archive"},
-      {"PK\3\4", "a zip archive"},
-      {"\x1f\x8b", "a gzip archive"},
-      {"\0\0\0\0"sv, "a file that starts with zeros"}};
-  if (start.empty()) return "is empty";
-  for (const auto& [magic, format] : kFormats) {
-    if (start.starts_with(magic)) return fmt::format("is {}, not a Linux shared library", format);
-  }
-  const bool text = std::all_of(start.begin(), start.end(), [](unsigned char c) {
-    return c >= 0x20 || c == '\n' || c == '\r' || c == '\t';
-  });
-  return text ? "is text, not a shared library" : "is not an ELF shared library";
-}
-
-}  // namespace
 
 std::string machine_name(uint16_t machine) {
   switch (machine) {
@@ -57,12 +30,10 @@ std::string machine_name(uint16_t machine) {
 ElfIdentity identify_elf(const Bytes& bytes) {
   const std::string start =
       bytes.read_text(0, std::min<uint64_t>(bytes.size(), sizeof(Elf64_Ehdr)));
-  if (start.empty() || !kElfMagic.starts_with(start.substr(0, kElfMagic.size()))) {
-    throw BadFile(Verdict::kNotALibrary, describe_other_format(start));
-  }
+  if (format_of(bytes) != Format::kElf) throw_other_format(bytes);
   if (start.size() < sizeof(Elf64_Ehdr)) {
     throw BadFile(
-        Verdict::kTruncated,
+        Flaw::kTruncated,
         fmt::format("is truncated: its {} bytes end inside the ELF header", start.size()));
   }
   const auto machine = bytes.read<uint16_t>(offsetof(Elf64_Ehdr, e_machine));
@@ -79,15 +50,9 @@ ElfIdentity identify_elf(const Bytes& bytes) {
 ElfFile::ElfFile(const Bytes& bytes, Sections sections)
     : bytes_(bytes), header_(bytes.read<Elf64_Ehdr>(0)) {
   // The section table comes last in a file, so it tells how long the whole should be.
-  if (sections == Sections::kRead) read_sections();
-  read_segments();
-}
-
-void ElfFile::require_present(uint64_t offset, uint64_t count) const {
-  if (count == 0 || bytes_.holds(offset, count)) return;
-  if (offset + count < offset) throw_damaged("a size in its headers overflows");
-  throw BadFile(Verdict::kTruncated, fmt::format("is truncated: it has {} bytes of at least {}",
-                                                 bytes_.size(), offset + count));
+  if (sections != Sections::kIgnore) read_sections();
+  if (sections == Sections::kRead) require_sections_present();
+  if (sections != Sections::kCubin) read_segments();
 }
 
 void ElfFile::read_segments() {
@@ -95,10 +60,10 @@ void ElfFile::read_segments() {
   if (header_.e_phentsize != sizeof(Elf64_Phdr) || header_.e_phnum > limits::kSegments) {
     throw_damaged("its segment table makes no sense");
   }
-  require_present(header_.e_phoff, header_.e_phnum * sizeof(Elf64_Phdr));
+  bytes_.require_present(header_.e_phoff, header_.e_phnum * sizeof(Elf64_Phdr));
   segments_ = bytes_.read_array<Elf64_Phdr>(header_.e_phoff, header_.e_phnum);
   for (const Elf64_Phdr& segment : segments_) {
-    if (segment.p_type == PT_LOAD) require_present(segment.p_offset, segment.p_filesz);
+    if (segment.p_type == PT_LOAD) bytes_.require_present(segment.p_offset, segment.p_filesz);
   }
 }
 
@@ -108,14 +73,18 @@ void ElfFile::read_sections() {
   if (header_.e_shentsize != sizeof(Elf64_Shdr) || header_.e_shstrndx >= header_.e_shnum) {
     throw_damaged("its section table makes no sense");
   }
-  require_present(header_.e_shoff, header_.e_shnum * sizeof(Elf64_Shdr));
+  bytes_.require_present(header_.e_shoff, header_.e_shnum * sizeof(Elf64_Shdr));
   sections_ = bytes_.read_array<Elf64_Shdr>(header_.e_shoff, header_.e_shnum);
+}
+
+void ElfFile::require_sections_present() const {
+  if (sections_.empty()) return;
   for (const Elf64_Shdr& section : sections_) {
-    if (section.sh_type != SHT_NOBITS) require_present(section.sh_offset, section.sh_size);
+    if (section.sh_type != SHT_NOBITS) bytes_.require_present(section.sh_offset, section.sh_size);
   }
   // A file whose space was reserved before the download stopped has its length, and ends in zeros.
   if (sections_[header_.e_shstrndx].sh_type == SHT_NULL && header_.e_shstrndx != SHN_UNDEF) {
-    throw BadFile(Verdict::kTruncated, "is incomplete: its section table is blank");
+    throw BadFile(Flaw::kTruncated, "is incomplete: its section table is blank");
   }
 }
 
@@ -141,13 +110,22 @@ std::optional<uint64_t> ElfFile::offset_of_address(uint64_t address) const {
   return std::nullopt;
 }
 
-std::string ElfFile::string_at(uint64_t offset) const {
-  std::string text;
-  while (const char next = bytes_.read<char>(offset + text.size())) {
-    if (text.size() == limits::kStringBytes) throw_damaged("a name in it is too long");
-    text += next;
+std::optional<Extent> ElfFile::find(Part part) const {
+  const Elf64_Shdr* found = section(section_name(part));
+  if (found == nullptr) return std::nullopt;
+  return Extent{found->sh_offset, found->sh_size, found->sh_addr};
+}
+
+std::set<uint64_t> ElfFile::relocated_pointers(const std::set<uint64_t>& addresses) const {
+  std::set<uint64_t> pointers;
+  const Elf64_Shdr* table = addresses.empty() ? nullptr : section(".rela.dyn");
+  if (table == nullptr) return pointers;
+  const uint64_t count = std::min(table->sh_size / sizeof(Elf64_Rela), limits::kRelocations);
+  for (uint64_t index = 0; index < count && pointers.size() < addresses.size(); ++index) {
+    const auto entry = bytes_.read<Elf64_Rela>(table->sh_offset + index * sizeof(Elf64_Rela));
+    if (addresses.contains(entry.r_offset)) pointers.insert(static_cast<uint64_t>(entry.r_addend));
   }
-  return text;
+  return pointers;
 }
 
 }  // namespace archload::host

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "binary/bytes.hpp"
+#include "binary/object_file.hpp"
 
 namespace archload::host {
 
@@ -23,14 +23,18 @@ struct ElfIdentity {
 ElfIdentity identify_elf(const Bytes& bytes);
 
 // A 64-bit little-endian file. Throws BadFile.
-class ElfFile {
+class ElfFile final : public ObjectFile {
  public:
-  // The system loader never reads the section table, so damage there doesn't stop it.
-  enum class Sections { kRead, kIgnore };
+  // The system loader never reads the section table, so damage there doesn't stop it. A cubin's
+  // sections are read, but some describe memory on the GPU and need not lie in the file.
+  enum class Sections { kRead, kIgnore, kCubin };
 
   ElfFile(const Bytes& bytes, Sections sections);
 
-  const Bytes& bytes() const { return bytes_; }
+  const Bytes& bytes() const override { return bytes_; }
+  std::optional<Extent> find(Part part) const override;
+  std::set<uint64_t> relocated_pointers(const std::set<uint64_t>& addresses) const override;
+
   const Elf64_Ehdr& header() const { return header_; }
   const std::vector<Elf64_Phdr>& segments() const { return segments_; }
   const std::vector<Elf64_Shdr>& sections() const { return sections_; }
@@ -39,12 +43,11 @@ class ElfFile {
   const Elf64_Shdr* section(std::string_view name) const;
 
   std::optional<uint64_t> offset_of_address(uint64_t address) const;
-  std::string string_at(uint64_t offset) const;
 
  private:
   void read_segments();
   void read_sections();
-  void require_present(uint64_t offset, uint64_t count) const;
+  void require_sections_present() const;
 
   const Bytes& bytes_;
   Elf64_Ehdr header_{};

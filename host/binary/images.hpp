@@ -10,7 +10,7 @@
 
 namespace archload::host {
 
-class ElfFile;
+class ObjectFile;
 
 enum class ImageKind { kSass, kPtx };
 
@@ -18,12 +18,29 @@ constexpr const char* image_kind_name(ImageKind kind) {
   return kind == ImageKind::kSass ? "sass" : "ptx";
 }
 
+enum class Compression { kNone, kLz4, kZstd };
+
+// Where an image lies in its file. Those that `nvcc --concat` packs together share one entry.
+struct Entry {
+  uint64_t offset = 0;
+  uint64_t header_size = 0;
+  uint64_t payload_size = 0;
+  Compression compression = Compression::kNone;
+  uint64_t compressed_size = 0;  // the payload is padded
+  uint64_t unpacked_size = 0;
+
+  uint64_t size() const { return header_size + payload_size; }
+};
+
 struct Image {
   ImageKind kind = ImageKind::kSass;
   Arch arch{};
-  Version isa{};      // of PTX
-  bool zstd = false;  // as --compress-mode makes it
-  uint64_t bytes = 0;
+  Version isa{};       // of PTX
+  bool zstd = false;   // as --compress-mode makes it
+  uint64_t bytes = 0;  // of the payload, or its share of one
+  Entry entry{};
+  uint64_t unpacked_offset = 0;  // within the entry's unpacked payload
+  uint64_t unpacked_size = 0;
 };
 
 // One translation unit's images. The driver picks one from each container.
@@ -31,14 +48,36 @@ struct Container {
   std::vector<Image> images{};
   bool has_unknown_entries = false;
   bool link_stub = false;  // added by linking with nvcc; holds no kernels
+  uint64_t offset = 0;
+  uint64_t header_size = 0;
+  uint64_t entries_size = 0;
+  uint64_t zeros_after = 0;
+
+  uint64_t entries_offset() const { return offset + header_size; }
+  uint64_t end() const { return entries_offset() + entries_size; }
+  // Slimming took all its images, so its kernels run nowhere. The gap is more than any padding.
+  bool emptied() const { return header_size != 0 && entries_size == 0 && zeros_after >= 48; }
 };
+
+// Device code for GPUs that are not NVIDIA's.
+enum class OtherPlatform { kNone, kRocm, kSycl };
+
+constexpr const char* platform_name(OtherPlatform platform) {
+  constexpr const char* kNames[] = {"", "ROCm", "SYCL"};
+  return kNames[static_cast<int>(platform)];
+}
 
 struct DeviceCode {
   std::vector<Container> containers{};
   bool complete = false;  // these are known to be all that the library registers
+  OtherPlatform other_platform = OtherPlatform::kNone;
 };
 
-DeviceCode read_device_code(const ElfFile& elf);
+DeviceCode read_device_code(const ObjectFile& file);
+
+// The containers that the library does not register as its kernels, but from which the driver picks
+// all the same: the units of relocatable code, and cuBLASLt's and cuDNN's resources.
+std::vector<Container> read_further_containers(const ObjectFile& file);
 
 struct ImageGroup {
   ImageKind kind;

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "binary/elf_file.hpp"
 #include "binary/limits.hpp"
+#include "binary/pe_file.hpp"
 #include "os/process.hpp"
 
 namespace archload::host {
@@ -24,53 +25,95 @@ void read_manifest(const ElfFile& elf, LibraryFacts& facts) {
   }
 }
 
-std::string remedy_for(const BadFile& bad) {
-  if (std::string_view(bad.what()).find("Git LFS") != std::string_view::npos) {
-    return "Run `git lfs pull` to fetch the real file.";
+void read_elf(const Bytes& bytes, Depth depth, LibraryFacts& facts) {
+  const ElfIdentity identity = identify_elf(bytes);
+  facts.machine = identity.machine;
+  if (!identity.readable) return;
+  const bool everything = depth == Depth::kEverything;
+  const ElfFile elf(bytes, everything ? ElfFile::Sections::kRead : ElfFile::Sections::kIgnore);
+  facts.linkage = read_linkage(elf);
+  if (!everything) return;
+  facts.code = read_device_code(elf);
+  read_manifest(elf, facts);
+}
+
+void read_pe(const Bytes& bytes, Depth depth, LibraryFacts& facts) {
+  const PeFile pe(bytes);
+  facts.machine = pe.machine();
+  if (!pe.readable()) return;
+  facts.linkage = pe.linkage();
+  if (depth == Depth::kEverything) facts.code = read_device_code(pe);
+}
+
+void record_flaw(Flaw flaw, const std::string& detail, LibraryFacts& facts) {
+  constexpr const char* kReplace = "Replace it with the plugin's Linux build.";
+  facts.flaw = flaw;
+  switch (flaw) {
+    case Flaw::kUnreadable:
+      facts.defect = {Verdict::kUnreadable, detail,
+                      "Make it a regular file that this user can read."};
+      return;
+    case Flaw::kOtherFormat:
+      facts.defect = {Verdict::kNotALibrary, detail, kReplace};
+      return;
+    case Flaw::kLfsPointer:
+      facts.defect = {Verdict::kNotALibrary, detail, "Run `git lfs pull` to fetch the real file."};
+      return;
+    case Flaw::kTruncated:
+      facts.defect = {Verdict::kTruncated, detail,
+                      "Download or copy it again, and check that the disk is not full."};
+      return;
+    case Flaw::kDamaged:
+      facts.defect = {Verdict::kNotALibrary,
+                      fmt::format("is a damaged {} file: {}", format_name(facts.format), detail),
+                      kReplace};
+      return;
   }
-  return bad.verdict() == Verdict::kTruncated
-             ? "Download or copy it again, and check that the disk is not full."
-             : "Replace it with the plugin's Linux build.";
 }
 
 }  // namespace
 
 bool LibraryFacts::loadable_here() const {
-  return !defect && machine == native_machine_name() && linkage.is_shared_library;
+  return !defect && format != Format::kPe && machine == native_machine_name() &&
+         linkage.is_shared_library;
 }
 
-LibraryFacts read_library(const Bytes& bytes, Depth depth) {
+LibraryFacts read_library(const Bytes& bytes, Depth depth, Formats formats) {
   LibraryFacts facts;
   try {
-    const ElfIdentity identity = identify_elf(bytes);
-    facts.machine = identity.machine;
-    if (!identity.readable) return facts;
-    const bool everything = depth == Depth::kEverything;
-    const ElfFile elf(bytes, everything ? ElfFile::Sections::kRead : ElfFile::Sections::kIgnore);
-    facts.linkage = read_linkage(elf);
-    if (everything) {
-      facts.code = read_device_code(elf);
-      read_manifest(elf, facts);
+    facts.format = format_of(bytes);
+    if (facts.format == Format::kPe && formats == Formats::kAll) {
+      read_pe(bytes, depth, facts);
+    } else {
+      read_elf(bytes, depth, facts);
     }
   } catch (const BadFile& bad) {
-    facts.defect = {bad.verdict(), bad.what(), remedy_for(bad)};
+    record_flaw(bad.flaw(), bad.what(), facts);
   }
   return facts;
 }
 
-LibraryFacts read_library(const std::string& path, Depth depth) {
+LibraryFacts read_library(const std::string& path, Depth depth, Formats formats) {
   try {
-    return read_library(FileBytes(path), depth);
+    return read_library(FileBytes(path), depth, formats);
   } catch (const os::UnreadableFile& error) {
     LibraryFacts facts;
-    facts.defect = {Verdict::kUnreadable, error.what(),
-                    "Make it a regular file that this user can read."};
+    record_flaw(Flaw::kUnreadable, error.what(), facts);
     return facts;
   }
 }
 
+std::unique_ptr<ObjectFile> open_object_file(const Bytes& bytes) {
+  if (format_of(bytes) == Format::kPe) {
+    auto pe = std::make_unique<PeFile>(bytes);
+    return pe->readable() ? std::move(pe) : nullptr;
+  }
+  if (!identify_elf(bytes).readable) return nullptr;
+  return std::make_unique<ElfFile>(bytes, ElfFile::Sections::kRead);
+}
+
 LibraryFacts inspect_library(const std::string& path) {
-  LibraryFacts facts = read_library(path);
+  LibraryFacts facts = read_library(path, Depth::kEverything, Formats::kAll);
   if (!facts.defect) return facts;
   fail(os::identify(path) ? ARCHLOAD_UNUSABLE : ARCHLOAD_NOT_FOUND, "{} {} ({}).", printable(path),
        facts.defect->detail, verdict_name(facts.defect->verdict));
@@ -79,6 +122,7 @@ LibraryFacts inspect_library(const std::string& path) {
 std::vector<DynamicSymbol> read_dynamic_symbols(const std::string& path) {
   try {
     const FileBytes bytes(path);
+    if (format_of(bytes) == Format::kPe) return PeFile(bytes).exports();
     if (!identify_elf(bytes).readable) return {};
     return read_dynamic_symbols(ElfFile(bytes, ElfFile::Sections::kRead));
   } catch (const BadFile&) {

@@ -1,10 +1,12 @@
 // Everything that can be known of a library without running it.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "base/verdict.hpp"
+#include "binary/format.hpp"
 #include "binary/images.hpp"
 #include "binary/linkage.hpp"
 #include "binary/manifest.hpp"
@@ -20,6 +22,8 @@ struct LibraryFacts {
   DeviceCode code;
   std::optional<Manifest> manifest;
   std::string manifest_problem;  // set when there is a manifest that makes no sense
+  Format format = Format::kOther;
+  std::optional<Flaw> flaw;  // the kind of `defect`
 
   // Whether it is a sound library for the processor that this code runs on.
   bool loadable_here() const;
@@ -28,11 +32,19 @@ struct LibraryFacts {
 // kLinkage reads only what the system loader does.
 enum class Depth { kLinkage, kEverything };
 
-LibraryFacts read_library(const Bytes& bytes, Depth depth = Depth::kEverything);
-LibraryFacts read_library(const std::string& path, Depth depth = Depth::kEverything);
+// To whoever means to load a file, another system's format is a defect.
+enum class Formats { kNative, kAll };
 
-// For a file that someone named: throws HostError if it has a defect.
+LibraryFacts read_library(const Bytes& bytes, Depth depth = Depth::kEverything,
+                          Formats formats = Formats::kNative);
+LibraryFacts read_library(const std::string& path, Depth depth = Depth::kEverything,
+                          Formats formats = Formats::kNative);
+
+// For a file of any format that someone named: throws HostError if it has a defect.
 LibraryFacts inspect_library(const std::string& path);
+
+// For what lies beyond the facts. Null for a 32-bit or big-endian file. Throws BadFile.
+std::unique_ptr<ObjectFile> open_object_file(const Bytes& bytes);
 
 // Empty if the file cannot be read.
 std::vector<DynamicSymbol> read_dynamic_symbols(const std::string& path);

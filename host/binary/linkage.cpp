@@ -43,7 +43,7 @@ class DynamicTable {
 
   std::string string(uint64_t index) {
     if (!strings_) throw_damaged("it has no string table");
-    std::string text = elf_.string_at(*strings_ + index);
+    std::string text = elf_.bytes().string_at(*strings_ + index);
     text_read_ += text.size();
     if (text_read_ > limits::kLinkageTextBytes) throw_damaged("its dynamic table is too large");
     return text;
@@ -78,6 +78,14 @@ Strings search_path(const Strings& values) {
   return values.empty() || values.back().empty() ? Strings{} : split(values.back(), ":");
 }
 
+// On x86-64 the loader assumes that a file which says nothing needs one.
+bool asks_for_executable_stack(const ElfFile& elf) {
+  for (const Elf64_Phdr& segment : elf.segments()) {
+    if (segment.p_type == PT_GNU_STACK) return (segment.p_flags & PF_X) != 0;
+  }
+  return elf.header().e_machine == EM_X86_64;
+}
+
 }  // namespace
 
 Linkage read_linkage(const ElfFile& elf) {
@@ -86,6 +94,7 @@ Linkage read_linkage(const ElfFile& elf) {
   const std::vector<uint64_t> flags = table.values(DT_FLAGS_1);
   linkage.is_shared_library = elf.header().e_type == ET_DYN && !table.empty() &&
                               (flags.empty() || (flags.back() & DF_1_PIE) == 0);
+  linkage.executable_stack = asks_for_executable_stack(elf);
   for (const std::string& soname : table.strings(DT_SONAME)) linkage.soname = soname;
   linkage.needed = table.strings(DT_NEEDED);
   linkage.runpath = search_path(table.strings(DT_RUNPATH));

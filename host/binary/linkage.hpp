@@ -23,6 +23,7 @@ struct Linkage {
   Strings runpath;
   std::vector<VersionNeed> version_needs;  // without weak ones
   Strings versions_defined;
+  bool executable_stack = false;  // glibc 2.41 and later refuse to dlopen such a library
 };
 
 Linkage read_linkage(const ElfFile& elf);

@@ -34,7 +34,10 @@ void print_manifest(const LibraryFacts& facts) {
 
 void print_images(const DeviceCode& code) {
   const std::vector<ImageGroup> groups = group_images(code);
-  if (groups.empty()) return print_field("Images:", "none");
+  if (groups.empty()) {
+    const bool plain = code.containers.empty() && code.other_platform == OtherPlatform::kNone;
+    return print_field("Images:", plain ? "none" : "none: it holds " + describe_images(code));
+  }
   print_line("Images:");
   print_image_groups(groups);
   std::map<Coverage, Strings> gpus;
@@ -55,7 +58,7 @@ int inspect(const std::string& path, bool json) {
   }
   const Linkage& linkage = facts.linkage;
   print_field("File:", path);
-  print_field("Machine:", facts.machine);
+  print_field("Machine:", facts.machine + (facts.format == Format::kPe ? ", for Windows" : ""));
   print_field("Soname:", linkage.soname);
   print_field("Needs:", join(linkage.needed, " "));
   print_field("RPATH:", join(linkage.rpath, ":"));

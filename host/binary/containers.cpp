@@ -1,0 +1,213 @@
+#include "binary/containers.hpp"
+
+#include "binary/limits.hpp"
+
+namespace archload::host {
+namespace {
+
+// The part that every entry has.
+struct EntryHeader {
+  uint16_t kind;
+  uint16_t unused_2;
+  uint32_t header_size;  // in a --concat entry's list: where the image starts, once unpacked
+  uint64_t payload_size;
+  uint32_t compressed_size;
+  uint32_t options_offset;
+  uint16_t minor;
+  uint16_t major;
+  uint32_t arch;
+  uint32_t name_offset;
+  uint32_t name_size;
+  uint64_t flags;
+};
+static_assert(offsetof(EntryHeader, arch) == 28 && offsetof(EntryHeader, flags) == 40);
+
+struct TextPlace {
+  uint32_t offset;
+  uint32_t size;
+};
+
+constexpr uint64_t kUnpackedSizeAt = 56;
+constexpr uint64_t kFullHeaderSize = 64;
+constexpr uint64_t kAlignment = 8;
+
+constexpr uint32_t kContainerMagic = 0xBA55ED50;
+constexpr uint16_t kPtxEntry = 1;
+constexpr uint16_t kSassEntry = 2;
+constexpr uint16_t kConcatEntry = 0x100;
+constexpr uint64_t kLz4Flag = 0x2000;
+constexpr uint64_t kZstdFlag = 0x8000;
+constexpr uint64_t kExactArchFlag = 0x100000;
+constexpr uint64_t kFamilyArchFlag = 0x200000;
+
+Entry entry_of(const Bytes& bytes, uint64_t at, const EntryHeader& header) {
+  Entry entry{at, header.header_size, header.payload_size};
+  if ((header.flags & kLz4Flag) != 0) entry.compression = Compression::kLz4;
+  if ((header.flags & kZstdFlag) != 0) entry.compression = Compression::kZstd;
+  if (entry.compression == Compression::kNone) {
+    entry.unpacked_size = entry.payload_size;
+  } else if (entry.header_size >= kFullHeaderSize) {
+    entry.compressed_size = header.compressed_size;
+    entry.unpacked_size = bytes.read<uint64_t>(at + kUnpackedSizeAt);
+  }
+  return entry;
+}
+
+std::optional<Image> image_of(const EntryHeader& header, const Entry& entry) {
+  if ((header.kind != kPtxEntry && header.kind != kSassEntry) || header.arch < 10 ||
+      header.arch > 999) {
+    return std::nullopt;
+  }
+  Image image{.kind = header.kind == kPtxEntry ? ImageKind::kPtx : ImageKind::kSass,
+              .arch = {{static_cast<int>(header.arch / 10), static_cast<int>(header.arch % 10)}},
+              .isa = {header.major, header.minor},
+              .zstd = entry.compression == Compression::kZstd,
+              .bytes = entry.payload_size,
+              .entry = entry,
+              .unpacked_size = entry.unpacked_size};
+  if ((header.flags & kFamilyArchFlag) != 0) image.arch.suffix = 'f';
+  if ((header.flags & kExactArchFlag) != 0) image.arch.suffix = 'a';
+  return image;
+}
+
+// A listed header doesn't give its length. It ends with the last of its zero-terminated texts.
+uint64_t listed_header_size(const Bytes& list, uint64_t at, const EntryHeader& header) {
+  uint64_t size = kFullHeaderSize;
+  const auto include = [&](TextPlace text) {
+    if (text.size != 0) size = std::max(size, uint64_t{text.offset} + text.size + 1);
+  };
+  include({header.name_offset, header.name_size});
+  if (header.options_offset != 0) {
+    size = std::max(size, header.options_offset + sizeof(TextPlace));
+    if (list.holds(at, size)) include(list.read<TextPlace>(at + header.options_offset));
+  }
+  return (size + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+// Empty unless the listed images fill both the header and the unpacked payload exactly.
+std::vector<Image> concatenated_images(const Bytes& bytes, const Entry& entry, uint64_t& records) {
+  const InnerBytes list(bytes, entry.offset, entry.header_size);
+  uint64_t at = kFullHeaderSize + 2 * sizeof(uint32_t);  // past the list's count and size
+  if (list.size() < at) return {};
+  std::vector<Image> images;
+  uint64_t unpacked = 0;
+  for (auto left = list.read<uint32_t>(kFullHeaderSize); left != 0; --left) {
+    if (!list.holds(at, kFullHeaderSize) || ++records > limits::kImages) return {};
+    const auto header = list.read<EntryHeader>(at);
+    std::optional<Image> image = image_of(header, entry);
+    if (!image || header.header_size != unpacked ||
+        header.payload_size > entry.unpacked_size - unpacked) {
+      return {};
+    }
+    image->unpacked_offset = unpacked;
+    image->unpacked_size = header.payload_size;
+    images.push_back(*image);
+    unpacked += header.payload_size;
+    at += listed_header_size(list, at, header);
+  }
+  if (at != list.size() || unpacked != entry.unpacked_size) return {};
+  for (Image& image : images) image.bytes = entry.payload_size / images.size();
+  return images;
+}
+
+void read_entries(const Bytes& bytes, Container& container, uint64_t& records) {
+  uint64_t at = container.entries_offset();
+  const uint64_t end = container.end();
+  while (end - at >= sizeof(EntryHeader) && ++records <= limits::kImages) {
+    const auto header = bytes.read<EntryHeader>(at);
+    if (header.header_size < sizeof header || header.header_size > end - at ||
+        header.payload_size > end - at - header.header_size) {
+      break;
+    }
+    const Entry entry = entry_of(bytes, at, header);
+    const size_t known = container.images.size();
+    if (header.kind == kConcatEntry) {
+      const std::vector<Image> images = concatenated_images(bytes, entry, records);
+      container.images.insert(container.images.end(), images.begin(), images.end());
+    } else if (const std::optional<Image> image = image_of(header, entry)) {
+      container.images.push_back(*image);
+    }
+    if (container.images.size() == known) container.has_unknown_entries = true;
+    at += entry.size();
+  }
+  if (at != end) container.has_unknown_entries = true;
+}
+
+std::optional<Container> read_container(const Bytes& bytes, uint64_t at, uint64_t end,
+                                        uint64_t& records) {
+  if (end - at < sizeof(ContainerHeader) || ++records > limits::kImages) return std::nullopt;
+  const auto header = bytes.read<ContainerHeader>(at);
+  if (header.magic != kContainerMagic || header.version != 1 ||
+      header.header_size < sizeof header || header.header_size > end - at ||
+      header.entries_size > end - at - header.header_size) {
+    return std::nullopt;
+  }
+  Container container{
+      .offset = at, .header_size = header.header_size, .entries_size = header.entries_size};
+  read_entries(bytes, container, records);
+  return container;
+}
+
+// Returns where the zeros end.
+uint64_t measure_gap(const Bytes& bytes, Container& container, uint64_t end) {
+  const uint64_t next = bytes.skip_zeros(container.end(), end);
+  container.zeros_after = next - container.end();
+  return next;
+}
+
+bool starts_as_declared(const Bytes& bytes, const Image& image) {
+  const Entry& entry = image.entry;
+  if (image.kind != ImageKind::kSass || entry.payload_size < 4) return false;
+  const std::string start = bytes.read_text(entry.offset + entry.header_size, 4);
+  if (entry.compression == Compression::kZstd) return start == "\x28\xb5\x2f\xfd";
+  return entry.compression == Compression::kNone && start == "\177ELF";
+}
+
+// The next aligned magic number from `at`, or `end`.
+uint64_t find_magic(const Bytes& bytes, uint64_t at, uint64_t end) {
+  constexpr uint64_t kChunk = 16 << 10;
+  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
+  for (at = (at + kAlignment - 1) / kAlignment * kAlignment; at < end; at += kChunk) {
+    const std::string chunk = bytes.read_text(at, std::min(kChunk, end - at));
+    for (size_t found = chunk.find(kMagic); found != std::string::npos;
+         found = chunk.find(kMagic, found + 1)) {
+      if (found % kAlignment == 0) return at + found;
+    }
+  }
+  return end;
+}
+
+}  // namespace
+
+DeviceCode read_containers(const Bytes& bytes, const Extent& section) {
+  DeviceCode code;
+  const uint64_t end = section.offset + std::min(section.size, limits::kSectionBytes);
+  uint64_t records = 0;
+  for (uint64_t at = bytes.skip_zeros(section.offset, end); end - at >= sizeof(ContainerHeader);) {
+    std::optional<Container> container = read_container(bytes, at, end, records);
+    if (!container) return code;
+    at = measure_gap(bytes, *container, end);
+    code.containers.push_back(std::move(*container));
+  }
+  code.complete = section.size <= limits::kSectionBytes;
+  return code;
+}
+
+std::vector<Container> find_containers(const Bytes& bytes, const Extent& section) {
+  std::vector<Container> containers;
+  const uint64_t end = section.offset + std::min(section.size, limits::kSectionBytes);
+  uint64_t records = 0;
+  uint64_t at = section.offset;
+  while ((at = find_magic(bytes, at, end)) != end && records < limits::kImages) {
+    std::optional<Container> container = read_container(bytes, at, end, records);
+    at = container ? measure_gap(bytes, *container, end) : at + kAlignment;
+    if (container && !container->has_unknown_entries &&
+        std::all_of(container->images.begin(), container->images.end(),
+                    [&](const Image& image) { return starts_as_declared(bytes, image); })) {
+      containers.push_back(std::move(*container));
+    }
+  }
+  return containers;
+}
+
+}  // namespace archload::host

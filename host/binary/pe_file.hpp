@@ -1,0 +1,58 @@
+// A Windows library or program: its sections, imports and exports.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "binary/linkage.hpp"
+#include "binary/object_file.hpp"
+
+namespace archload::host {
+
+// Everything here throws BadFile.
+class PeFile final : public ObjectFile {
+ public:
+  explicit PeFile(const Bytes& bytes);
+
+  const Bytes& bytes() const override { return bytes_; }
+  std::optional<Extent> find(Part part) const override;
+  bool is_signed() const override;
+
+  // Nothing more is read of a 32-bit file.
+  bool readable() const { return readable_; }
+  std::string machine() const;  // as ELF's are named
+
+  // Without imports that are loaded on first use, as a missing one doesn't stop the load.
+  Linkage linkage() const;
+  std::vector<DynamicSymbol> exports() const;
+
+ private:
+  struct Section {
+    char name[8];
+    uint32_t virtual_size;
+    uint32_t address;
+    uint32_t file_size;
+    uint32_t offset;
+    uint32_t unused[4];
+  };
+
+  struct Directory {
+    uint32_t address;
+    uint32_t size;
+  };
+
+  uint32_t directory(size_t index) const;
+  uint64_t offset_of(uint64_t address) const;
+
+  const Bytes& bytes_;
+  uint16_t machine_ = 0;
+  bool is_dll_ = false;
+  bool readable_ = false;
+  uint64_t image_base_ = 0;
+  std::vector<Directory> directories_;
+  std::vector<Section> sections_;
+};
+
+}  // namespace archload::host
