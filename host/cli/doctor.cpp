@@ -26,6 +26,11 @@ constexpr const char* kVariables[] = {"ARCHLOAD_PATH",
                                       "ARCHLOAD_CACHE",
                                       "ARCHLOAD_LOG",
                                       "CUDA_VISIBLE_DEVICES",
+                                      "CUDA_FORCE_PTX_JIT",
+                                      "CUDA_DISABLE_PTX_JIT",
+                                      "NCCL_HOME",
+                                      "CUDNN_PATH",
+                                      "GLIBC_TUNABLES",
                                       "CUDA_HOME",
                                       "CUDA_PATH",
                                       "LD_LIBRARY_PATH",
@@ -63,7 +68,7 @@ void check_driver(Checkup& checkup) {
   } else {
     checkup.lines.emplace_back("Driver: none");
     // A machine without a driver is healthy: it uses the CPU.
-    const bool broken = !found.stubs.empty() || !found.unloadable.empty();
+    const bool broken = !found.stubs.empty() || !found.broken.empty();
     checkup.problems.push_back({found.stubs.empty() ? "no-driver" : "stub-driver",
                                 broken ? Severity::kError : Severity::kWarning, found.problem});
     return;
@@ -76,8 +81,9 @@ void check_driver(Checkup& checkup) {
              "its folder off LD_LIBRARY_PATH.",
              stub)});
   }
-  for (const std::string& reason : found.unloadable) {
-    checkup.problems.push_back({"broken-driver", Severity::kWarning, reason + ". It was skipped."});
+  for (const BrokenDriver& broken : found.broken) {
+    checkup.problems.push_back({"broken-driver", Severity::kWarning,
+                                fmt::format("{} {}. It was skipped.", broken.path, broken.detail)});
   }
 }
 
@@ -120,6 +126,19 @@ void check_libraries(Checkup& checkup, const Strings& site_packages) {
   }
 }
 
+// They are for testing a build, and easy to leave set.
+void check_image_switches(Checkup& checkup) {
+  const std::pair<const char*, const char*> switches[] = {
+      {"CUDA_FORCE_PTX_JIT", "the driver ignores SASS, and only variants with PTX can serve a GPU"},
+      {"CUDA_DISABLE_PTX_JIT", "the driver compiles no PTX, and only SASS can serve a GPU"}};
+  for (const auto& [variable, effect] : switches) {
+    if (os::environment(variable) != "1") continue;
+    checkup.problems.push_back(
+        {"bad-environment", Severity::kWarning,
+         fmt::format("{}=1, so {}. Unset it unless that is meant.", variable, effect)});
+  }
+}
+
 void check_environment(Checkup& checkup) {
   Json& variables = checkup.json["environment"] = Json::object();
   checkup.lines.emplace_back("Environment:");
@@ -159,6 +178,7 @@ int doctor(const Strings& site_packages, bool json) {
   check_compilers(checkup, site_packages);
   check_cache(checkup);
   check_environment(checkup);
+  check_image_switches(checkup);
   if (json) {
     checkup.json["problems"] = problems_json(checkup.problems);
     print_json(checkup.json);

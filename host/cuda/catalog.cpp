@@ -41,6 +41,7 @@ constexpr CatalogEntry kCatalog[] = {
     {"cusparse", Numbering::kFixed, ""},
     {"cufile", Numbering::kFixed, ""},
     {"nvToolsExt", Numbering::kFixed, ""},
+    {"cudla", Numbering::kFixed, ""},
     {"cudnn*", Numbering::kSeparate, ""},
     {"nccl", Numbering::kSeparate, ""},
     {"cusparseLt", Numbering::kSeparate, ""},
@@ -48,6 +49,17 @@ constexpr CatalogEntry kCatalog[] = {
     {"cutensorMg", Numbering::kSeparate, ""},
     {"cudss", Numbering::kSeparate, ""},
     {"nvshmem_host", Numbering::kSeparate, ""},
+    {"cutensorMp", Numbering::kSeparate, ""},
+    {"cublasmp", Numbering::kSeparate, ""},
+    {"cufftMp", Numbering::kSeparate, ""},
+    {"cusolverMp", Numbering::kSeparate, ""},
+    {"mathdx", Numbering::kSeparate, ""},
+    {"custatevec", Numbering::kSeparate, ""},
+    {"cutensornet", Numbering::kSeparate, ""},
+    {"cudensitymat", Numbering::kSeparate, ""},
+    {"cupauliprop", Numbering::kSeparate, ""},
+    {"custabilizer", Numbering::kSeparate, ""},
+    {"nvpl_fftw", Numbering::kSeparate, ""},
 };
 
 constexpr std::string_view kPrefix = "lib";
@@ -74,6 +86,7 @@ std::string short_name_of(std::string_view soname) {
 }
 
 std::string canonical_short_name(std::string_view typed) {
+  if (lowercase(typed) == "nvml") return short_name_of(kNvmlSoname);
   for (const CatalogEntry& entry : kCatalog) {
     if (lowercase(entry.name) == lowercase(typed)) return std::string(entry.name);
   }
@@ -102,6 +115,21 @@ std::string wheel_for(std::string_view soname) {
   if (major == 0) return "";
   const std::string_view wheel = find_entry(soname)->wheel;
   return major >= 13 ? std::string(wheel) : fmt::format("{}-cu{}", wheel, major);
+}
+
+std::string remedy_for_missing_library(std::string_view soname) {
+  for (const LibraryHome& home : kLibraryHomes) {
+    if (short_name_of(soname).starts_with(home.family)) {
+      return fmt::format("Install it, or set {} to where it is installed.", home.variable);
+    }
+  }
+  const std::string wheel = wheel_for(soname);
+  if (wheel.empty()) {
+    return is_toolkit_library(soname) ? "Install it, or set CUDA_HOME to a toolkit that has it."
+                                      : "Install it, or add its folder to LD_LIBRARY_PATH.";
+  }
+  return fmt::format("Run `pip install {}`, or set CUDA_HOME to a CUDA {} toolkit.", wheel,
+                     cuda_major_of(soname));
 }
 
 }  // namespace archload::host

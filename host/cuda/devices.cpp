@@ -6,56 +6,16 @@
 #include "base/error.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/nvml.hpp"
+#include "cuda/start_errors.hpp"
+#include "os/fork_safety.hpp"
 #include "os/process.hpp"
 
 namespace archload::host {
 namespace {
 
-constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
-
 // The driver API's numbers.
-constexpr int kNotInitialised = 3;
-constexpr int kInvalidDevice = 101;
-constexpr int kDriverMismatch = 803;
-constexpr int kCompatNotSupported = 804;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
-
-std::string explain_no_device() {
-  const std::optional<std::string> visible = os::find_environment(kVisibleDevices);
-  if (!visible) return "the driver sees no GPU. Check nvidia-smi, and a container's --gpus option.";
-  return fmt::format("{} is {}, which hides every GPU. Unset it, or list the GPUs to use.",
-                     kVisibleDevices, visible->empty() ? "empty" : in_quotes(*visible));
-}
-
-std::string explain_error(int error) {
-  const std::string path = printable(driver().library.value_or(Found{}).path);
-  switch (error) {
-    case kNoDevice:
-    case kInvalidDevice:
-      return explain_no_device();
-    case kNotInitialised:
-      return "CUDA cannot start (error 3), as happens in a process forked after its parent used "
-             "CUDA. Start workers with spawn, or fork before the first use.";
-    case kStubLibrary:
-      return fmt::format("{} is the toolkit's stub, not a driver. Install NVIDIA's driver.", path);
-    case kDriverMismatch:
-    case kCompatNotSupported:
-      return fmt::format(
-          "the {}driver {} {} (error {}). {}", driver().is_compat() ? "compat " : "", path,
-          error == kDriverMismatch ? "does not match the kernel module"
-                                   : "does not support this GPU",
-          error,
-          driver().is_compat()
-              ? "Take its folder off LD_LIBRARY_PATH, and use the system's own driver."
-              : "Use the libcuda.so.1 that came with the kernel module; after an upgrade, reboot.");
-    default:
-      const char* words = "unknown error";
-      call_driver("cuGetErrorString", error, &words);
-      return fmt::format("the driver {} cannot start CUDA: {} (error {}). Check nvidia-smi.", path,
-                         printable(words != nullptr ? words : "unknown error"), error);
-  }
-}
 
 int describe_gpu(int index, Gpu& gpu) {
   int device = 0;
@@ -81,7 +41,7 @@ Gpus ask_cuda() {
   for (int index = 0; error == 0 && index < count; ++index) {
     error = describe_gpu(index, gpus.visible.emplace_back());
   }
-  return error == 0 ? gpus : Gpus{.problem = explain_error(error), .cuda_error = error};
+  return error == 0 ? gpus : Gpus{.problem = explain_start_error(error), .cuda_error = error};
 }
 
 bool cuda_is_initialised() {
@@ -92,7 +52,8 @@ bool cuda_is_initialised() {
 // The variable is read each time, as applications set it between an import and their first use.
 std::optional<Gpus> ask_without_init() {
   const std::optional<std::string> visible = os::find_environment(kVisibleDevices);
-  if (visible == "") return Gpus{.problem = explain_no_device(), .cuda_error = kNoDevice};
+  if (visible == "")
+    return Gpus{.problem = explain_start_error(kNoDevice), .cuda_error = kNoDevice};
   std::vector<Gpu> gpus = identical_gpus_from_nvml();
   if (gpus.empty()) return std::nullopt;
   if (visible) {
@@ -115,9 +76,10 @@ Gpus visible_gpus(Ask ask) {
   if (ask == Ask::kWithoutInitIfCertain && !asked_cuda && !cuda_is_initialised()) {
     if (std::optional<Gpus> gpus = ask_without_init()) return *gpus;
   }
-  static const Gpus* const from_cuda = new Gpus(ask_cuda());
+  static os::Lazy<Gpus> from_cuda;
+  const Gpus& gpus = from_cuda.get(ask_cuda);
   asked_cuda = true;
-  return *from_cuda;
+  return gpus;
 }
 
 Target target_of(archload_device device, Ask ask) {

@@ -7,6 +7,7 @@
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "os/files.hpp"
+#include "os/links.hpp"
 #include "os/loader.hpp"
 
 namespace archload::host {
@@ -29,9 +30,8 @@ Strings numbered_files(const std::string& folder, const std::string& stem) {
   return names;
 }
 
-// What a toolkit's stubs folder holds is for linking only.
 std::optional<std::string> soname_if_usable(const std::string& path) {
-  if (os::file_name(os::parent_path(path)) == "stubs") return std::nullopt;
+  if (is_in_stubs_folder(path)) return std::nullopt;
   const LibraryFacts facts = read_library(path, Depth::kLinkage);
   if (!facts.loadable_here()) return std::nullopt;
   return facts.linkage.soname.empty() ? os::file_name(path) : facts.linkage.soname;
@@ -44,6 +44,7 @@ bool lacks_builtins(const std::string& path) {
 std::vector<Copy> copies_of(const std::string& name, const std::vector<LibraryFolder>& folders) {
   std::vector<Copy> copies;
   for (const LibraryFolder& folder : folders) {
+    if (!name.starts_with(folder.family)) continue;
     Strings files = numbered_files(folder.path, "lib" + name + ".so.");
     files.push_back("lib" + name + ".so");  // CUDA 12's wheel has NVVM under this name alone
     Strings sonames;
@@ -53,7 +54,7 @@ std::vector<Copy> copies_of(const std::string& name, const std::vector<LibraryFo
       if (!soname || short_name_of(*soname) != name || contains(sonames, *soname)) continue;
       sonames.push_back(*soname);
       const int major = cuda_major_of(*soname);
-      const bool by_folder = major == 0 && is_toolkit_library(*soname);
+      const bool by_folder = major == 0 && (folder.major_in_name || is_toolkit_library(*soname));
       copies.push_back({{path, folder.via}, by_folder ? folder.cuda_major : major});
     }
   }
@@ -72,14 +73,6 @@ std::optional<Found> loaded_copy(const LibraryQuery& query, const std::vector<Co
     }
   }
   return std::nullopt;
-}
-
-std::string remedy_for(const std::string& soname) {
-  const std::string wheel = wheel_for(soname);
-  return wheel.empty()
-             ? "Install it, or set CUDA_HOME to a toolkit that has it."
-             : fmt::format("Run `pip install {}`, or set CUDA_HOME to a toolkit that has it.",
-                           wheel);
 }
 
 LibrarySearch find_by_short_name(const LibraryQuery& query) {
@@ -104,8 +97,12 @@ LibrarySearch find_by_short_name(const LibraryQuery& query) {
     problem +=
         fmt::format("; CUDA {}'s is at {}", copies[0].cuda_major, printable(copies[0].found.path));
   }
-  const std::string soname = fmt::format("lib{}.so.{}", query.name, major);
-  return {std::nullopt, problem + ". " + remedy_for(cuda_major_of(soname) == major ? soname : "")};
+  // The soname's number, and so the wheel, is known only where it is CUDA's own.
+  const std::string unnumbered = fmt::format("lib{}.so", query.name);
+  const std::string numbered = fmt::format("{}.{}", unnumbered, major);
+  return {std::nullopt,
+          problem + ". " +
+              remedy_for_missing_library(cuda_major_of(numbered) == major ? numbered : unnumbered)};
 }
 
 LibrarySearch find_by_soname(const LibraryQuery& query) {
@@ -115,7 +112,8 @@ LibrarySearch find_by_soname(const LibraryQuery& query) {
   const std::optional<Found> found =
       find_soname(query.name, cuda_library_folders(query.site_packages));
   if (found) return {found, ""};
-  return {std::nullopt, printable(query.name) + " was not found. " + remedy_for(query.name)};
+  return {std::nullopt,
+          printable(query.name) + " was not found. " + remedy_for_missing_library(query.name)};
 }
 
 }  // namespace
@@ -125,6 +123,7 @@ std::optional<Found> find_soname(const std::string& soname,
   std::optional<Found> incomplete;
   const std::string unnumbered = "lib" + short_name_of(soname) + ".so";
   for (const LibraryFolder& folder : folders) {
+    if (!short_name_of(soname).starts_with(folder.family)) continue;
     for (const std::string& file : {soname, unnumbered}) {
       const std::string path = os::join_path(folder.path, file);
       if (!os::is_file(path) || soname_if_usable(path) != soname) continue;
@@ -172,9 +171,11 @@ Strings other_versions(const std::string& soname, const Strings& folders) {
 }
 
 std::optional<std::string> builtins_beside(const std::string& nvrtc_path) {
-  const int major = cuda_major_of(os::file_name(os::real_path(nvrtc_path)));
-  for (const std::string& nvrtc : {os::real_path(nvrtc_path), nvrtc_path}) {
-    const std::string folder = os::parent_path(nvrtc);
+  const int major = cuda_major_of(soname_if_usable(nvrtc_path).value_or(""));
+  // The real file's own package first, as only there is the minor version sure to match.
+  const Strings names = os::link_chain(nvrtc_path);
+  for (auto nvrtc = names.rbegin(); nvrtc != names.rend(); ++nvrtc) {
+    const std::string folder = os::parent_path(*nvrtc);
     for (const std::string& name : numbered_files(folder, "libnvrtc-builtins.so.")) {
       std::string path = os::join_path(folder, name);
       if ((major == 0 || cuda_major_of(name) == major) && soname_if_usable(path)) return path;

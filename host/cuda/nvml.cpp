@@ -1,15 +1,17 @@
 #include "cuda/nvml.hpp"
 
 #include "binary/library_facts.hpp"
+#include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "os/files.hpp"
+#include "os/fork_safety.hpp"
+#include "os/links.hpp"
 #include "os/loader.hpp"
 #include "os/process.hpp"
 
 namespace archload::host {
 namespace {
 
-constexpr const char* kNvmlSoname = "libnvidia-ml.so.1";
 constexpr int kNotSupported = 3;
 constexpr int kFunctionNotFound = 13;
 
@@ -40,11 +42,20 @@ class Nvml {
 
 // Only one beside the driver is sure to be its twin. The stub prints a banner, so it is never run.
 std::optional<std::string> find_nvml(const std::string& driver_path) {
-  const std::string path = os::loaded_library_path(kNvmlSoname)
-                               .value_or(os::join_path(os::parent_path(driver_path), kNvmlSoname));
-  const bool usable = read_library(path, Depth::kLinkage).loadable_here() &&
-                      !is_stub_library(path) && os::file_name(os::parent_path(path)) != "stubs";
-  return usable ? std::optional(path) : std::nullopt;
+  Strings paths;
+  for (const std::string& name : os::link_chain(driver_path)) {
+    paths.push_back(os::join_path(os::parent_path(name), kNvmlSoname));
+  }
+  if (const std::optional<std::string> loaded = os::loaded_library_path(kNvmlSoname)) {
+    paths = {*loaded};
+  }
+  for (const std::string& path : paths) {
+    if (read_library(path, Depth::kLinkage).loadable_here() && !is_stub_library(path) &&
+        !is_in_stubs_folder(path)) {
+      return path;
+    }
+  }
+  return std::nullopt;
 }
 
 // The driver's file is named after its release, as libcuda.so.580.65.06.
@@ -53,10 +64,13 @@ bool matches_kernel_module(const Nvml& nvml, const std::string& driver_path) {
   if (nvml.call("nvmlSystemGetDriverVersion", +release, unsigned{sizeof release - 1}) != 0) {
     return false;
   }
-  const std::string file = os::file_name(os::real_path(driver_path));
-  constexpr std::string_view kStem = "libcuda.so.";
-  const auto named = parse_dotted(file.starts_with(kStem) ? file.substr(kStem.size()) : "");
-  return named.empty() || named[0] == 1 || named == parse_dotted(release);
+  const Strings names = os::link_chain(driver_path);
+  return std::all_of(names.begin(), names.end(), [&](const std::string& name) {
+    constexpr std::string_view kStem = "libcuda.so.";
+    const std::string file = os::file_name(name);
+    const auto named = parse_dotted(file.starts_with(kStem) ? file.substr(kStem.size()) : "");
+    return named.empty() || named[0] == 1 || named == parse_dotted(release);
+  });
 }
 
 std::optional<Gpu> describe_whole_gpu(const Nvml& nvml, unsigned index) {
@@ -109,8 +123,8 @@ std::vector<Gpu> ask_nvml() {
 }  // namespace
 
 std::vector<Gpu> identical_gpus_from_nvml() {
-  static const auto* const gpus = new std::vector<Gpu>(ask_nvml());
-  return *gpus;
+  static os::Lazy<std::vector<Gpu>> gpus;
+  return gpus.get(ask_nvml);
 }
 
 }  // namespace archload::host

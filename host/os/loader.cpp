@@ -1,10 +1,14 @@
 #include "os/loader.hpp"
 
+#include <gnu/libc-version.h>
 #include <link.h>
+#include <sys/auxv.h>
 
+#include <cstring>
 #include <set>
 
 #include "os/files.hpp"
+#include "os/fork_safety.hpp"
 #include "os/process.hpp"
 
 namespace archload::host::os {
@@ -59,10 +63,92 @@ void read_configuration(const std::string& path, int depth, Strings& folders) {
   }
 }
 
+bool glibc_is_before(int minor) {
+  return parse_dotted(gnu_get_libc_version()) < std::vector{2, minor};
+}
+
+// The subfolders of glibc-hwcaps that this processor can run, best first. Arm has none.
+Strings processor_levels() {
+  Strings levels;
+#ifdef __x86_64__
+  if (glibc_is_before(33)) return levels;
+  const bool v2 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
+  const bool v3 = v2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+                  __builtin_cpu_supports("fma");
+  const bool v4 = v3 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  if (v4) levels.emplace_back("x86-64-v4");
+  if (v3) levels.emplace_back("x86-64-v3");
+  if (v2) levels.emplace_back("x86-64-v2");
+#endif
+  return levels;
+}
+
+Strings tuned_subfolders() {
+  Strings names;
+  for (const std::string& level : processor_levels()) names.push_back("glibc-hwcaps/" + level);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as an integer
+  const auto* platform = reinterpret_cast<const char*>(getauxval(AT_PLATFORM));
+  if (glibc_is_before(37) && platform != nullptr) {
+    names.insert(names.end(), {std::string("tls/") + platform, "tls", platform});
+  }
+  return names;
+}
+
+// The format of glibc 2.2 and later. Names are offsets from the header.
+struct CacheHeader {
+  static constexpr std::string_view kMagic = "glibc-ld.so.cache1.1";
+  char magic[kMagic.size()];
+  uint32_t entries;
+  char rest[24];
+};
+struct CacheEntry {
+  int32_t flags;
+  uint32_t soname;
+  uint32_t path;
+  char rest[12];
+};
+
+Strings paths_in_cache(const std::string& file, const std::string& soname) {
+  // Before glibc 2.32, an older format comes first in the file.
+  const std::string_view cache =
+      std::string_view(file).substr(std::min(file.find(CacheHeader::kMagic), file.size()));
+  CacheHeader header{};
+  if (cache.size() < sizeof header) return {};
+  std::memcpy(&header, cache.data(), sizeof header);
+  const auto text_at = [&](size_t offset) {
+    const std::string_view rest = cache.substr(std::min(offset, cache.size()));
+    return rest.substr(0, rest.find('\0'));
+  };
+  const size_t room = (cache.size() - sizeof header) / sizeof(CacheEntry);
+  Strings paths;
+  for (size_t index = 0; index < std::min<size_t>(header.entries, room); ++index) {
+    CacheEntry entry{};
+    std::memcpy(&entry, cache.data() + sizeof header + index * sizeof entry, sizeof entry);
+    if (text_at(entry.soname) == soname) paths.emplace_back(text_at(entry.path));
+  }
+  return paths;
+}
+
+Strings existing_folders(const Strings& listed) {
+  Strings folders;
+  std::set<FileIdentity> seen;
+  for (const std::string& entry : listed) {
+    if (!entry.starts_with('/')) continue;
+    const std::optional<FileIdentity> identity = identify(entry);
+    if (!identity || !seen.insert(*identity).second) continue;
+    for (const std::string& folder : folders_searched_in(absolute_path(entry))) {
+      append_unique(folders, folder);
+    }
+  }
+  return folders;
+}
+
 }  // namespace
 
 std::vector<LoadedLibrary> loaded_libraries() {
   std::vector<LoadedLibrary> libraries;
+  const ForkGuard guard;
   dl_iterate_phdr(
       [](dl_phdr_info* module, size_t, void* list) {
         const std::string path = module->dlpi_name == nullptr ? "" : module->dlpi_name;
@@ -83,22 +169,40 @@ std::optional<std::string> loaded_library_path(const std::string& soname) {
   return std::nullopt;
 }
 
+Strings folders_searched_in(const std::string& folder) {
+  Strings folders;
+  for (const std::string& name : tuned_subfolders()) {
+    if (is_folder(join_path(folder, name))) folders.push_back(join_path(folder, name));
+  }
+  folders.push_back(folder);
+  return folders;
+}
+
+std::string expand_origin(const std::string& entry, const std::string& origin) {
+  if (entry.empty()) return ".";
+  return replace_all(replace_all(entry, "${ORIGIN}", "$ORIGIN"), "$ORIGIN", origin);
+}
+
 Strings library_path_entries() {
   const std::string value = environment("LD_LIBRARY_PATH");
   if (value.empty()) return {};
+  const std::string origin =
+      value.find('$') == std::string::npos ? "" : parent_path(executable_path());
   Strings entries = split(value, ":;");
-  std::replace(entries.begin(), entries.end(), std::string(), std::string("."));
+  for (std::string& entry : entries) entry = expand_origin(entry, origin);
   return entries;
 }
 
 Strings cached_library_paths(const std::string& soname) {
-  // Every version of the format stores whole paths as NUL-terminated strings.
-  const std::string cache = read_or_empty("/etc/ld.so.cache");
-  const std::string ending = "/" + soname + '\0';
+  const Strings listed = paths_in_cache(read_or_empty("/etc/ld.so.cache"), soname);
   Strings paths;
-  for (size_t at = cache.find(ending); at != std::string::npos; at = cache.find(ending, at + 1)) {
-    const size_t start = cache.find('/', cache.rfind('\0', at) + 1);
-    paths.push_back(cache.substr(start, at + ending.size() - 1 - start));
+  for (const std::string& level : processor_levels()) {
+    for (const std::string& path : listed) {
+      if (parent_path(path).ends_with("/glibc-hwcaps/" + level)) paths.push_back(path);
+    }
+  }
+  for (const std::string& path : listed) {
+    if (file_name(parent_path(parent_path(path))) != "glibc-hwcaps") paths.push_back(path);
   }
   return paths;
 }
@@ -116,19 +220,13 @@ Strings default_library_folders() {
   return folders;
 }
 
+Strings library_path_folders() { return existing_folders(library_path_entries()); }
+
 Strings system_library_folders() {
   Strings listed = library_path_entries();
   read_configuration("/etc/ld.so.conf", 0, listed);
   for (const std::string& folder : default_library_folders()) listed.push_back(folder);
-
-  Strings folders;
-  std::set<FileIdentity> seen;
-  for (const std::string& folder : listed) {
-    if (!folder.starts_with('/')) continue;
-    const std::optional<FileIdentity> identity = identify(folder);
-    if (identity && seen.insert(*identity).second) folders.push_back(absolute_path(folder));
-  }
-  return folders;
+  return existing_folders(listed);
 }
 
 }  // namespace archload::host::os

@@ -16,14 +16,22 @@ struct LoadedLibrary {
 std::vector<LoadedLibrary> loaded_libraries();
 std::optional<std::string> loaded_library_path(const std::string& soname);
 
-// LD_LIBRARY_PATH as the loader reads it, with "." for an empty entry.
+// The folders that one folder of a search path stands for, in the loader's order: those of its
+// subfolders for particular processors (glibc-hwcaps) that exist and suit this one, then itself.
+Strings folders_searched_in(const std::string& folder);
+
+// An entry of a search path with `origin` for $ORIGIN, and "." for an empty one.
+std::string expand_origin(const std::string& entry, const std::string& origin);
+
+// LD_LIBRARY_PATH as the loader reads it. There, $ORIGIN is the program's folder.
 Strings library_path_entries();
-// Every file that ld.so.cache lists under this name, whatever its processor.
+// The files that ld.so.cache lists under this name, in the loader's order and of any architecture.
 Strings cached_library_paths(const std::string& soname);
 Strings default_library_folders();
 
-// The existing folders of LD_LIBRARY_PATH, ld.so.conf and the defaults, in order and each once.
-// Empty and relative entries are dropped.
+// The folders that LD_LIBRARY_PATH stands for. Empty and relative entries are dropped.
+Strings library_path_folders();
+// Those, then the folders of ld.so.conf and the defaults: the ones that exist, each once.
 Strings system_library_folders();
 
 }  // namespace archload::host::os

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <stdexcept>
 #include <string>
+
+#include "os/loader_errors.hpp"
 
 namespace boost::dll {
 class shared_library;
@@ -11,17 +12,13 @@ class shared_library;
 
 namespace archload::host::os {
 
-// Holds the system loader's own words.
-class LoaderError : public std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // Inspect a file first: loading a truncated library kills the process.
 class SharedLibrary {
  public:
   enum class Scope { kLocal, kGlobal };
 
-  // Binds every symbol at once, so that a missing one fails here rather than in a call.
+  // Binds every symbol at once, so that a missing one fails here rather than in a call. Throws
+  // LoaderError.
   explicit SharedLibrary(const std::string& absolute_path, Scope scope = Scope::kLocal);
 
   // Leaves the library loaded for the life of the process.

@@ -5,6 +5,10 @@
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
+#include "os/files.hpp"
+#include "os/links.hpp"
+#include "os/loader.hpp"
+#include "select/pytorch.hpp"
 
 namespace archload::host {
 namespace {
@@ -31,15 +35,46 @@ std::string needs(const DependencyChain& chain, size_t index) {
   return index == 0 ? "needs" : fmt::format("needs {}, which needs", chain[index].path);
 }
 
+// The loader's search does not reach every file of the driver's that archload's does.
+std::string remedy_for_missing_driver() {
+  const Driver& found = driver();
+  return found.broken.empty() ? kInstallDriver : "Here, " + found.problem;
+}
+
 std::string remedy_for_missing(const std::string& soname) {
-  if (soname == kDriverSoname) return kInstallDriver;
-  const std::string wheel = wheel_for(soname);
-  if (wheel.empty()) return "Install it, or add its folder to LD_LIBRARY_PATH.";
-  return fmt::format("Run `pip install {}`, or set CUDA_HOME to a CUDA {} toolkit.", wheel,
-                     cuda_major_of(soname));
+  if (soname == kDriverSoname) return remedy_for_missing_driver();
+  if (soname.starts_with("libc.musl")) return "It is built for musl. Install its build for glibc.";
+  if (soname.starts_with("libpython")) {
+    return "Use its build for the Python in use, or link it without libpython.";
+  }
+  return remedy_for_missing_library(soname);
+}
+
+// The loader passes over such a file in silence, and then says that there is none.
+std::optional<Judgement> describe_passed_over(const std::string& needs_text,
+                                              const Dependency& dependency) {
+  for (const std::string& folder : dependency.folders_tried) {
+    const std::string path = os::join_path(folder, dependency.soname);
+    if (!os::identify(path) && !os::is_link(path)) continue;
+    const LibraryFacts facts = read_library(path, Depth::kLinkage);
+    const std::string found = fmt::format("{} {}, and {}", needs_text, dependency.soname, path);
+    if (facts.defect) {
+      return Judgement{Verdict::kMissingLibrary, found + " " + facts.defect->detail,
+                       facts.defect->remedy};
+    }
+    if (facts.machine != native_machine_name()) {
+      return Judgement{Verdict::kMissingLibrary, found + " is built for " + facts.machine,
+                       fmt::format("Install its {} build.", native_machine_name())};
+    }
+  }
+  return std::nullopt;
 }
 
 Judgement describe_missing(const DependencyChain& chain, const Dependency& dependency) {
+  if (dependency.soname != kDriverSoname) {
+    const std::string needs_text = needs(chain, dependency.needed_by);
+    if (const auto passed_over = describe_passed_over(needs_text, dependency)) return *passed_over;
+  }
   Strings others = other_versions(dependency.soname, dependency.folders_tried);
   others.resize(std::min(others.size(), kVersionsShown));
   return {
@@ -54,7 +89,9 @@ Judgement describe_damaged(const DependencyChain& chain, const Dependency& depen
   return {defect.verdict == Verdict::kTruncated ? Verdict::kTruncated : Verdict::kLoadFailed,
           fmt::format("{} {}, which {}", needs(chain, dependency.needed_by), dependency.path,
                       defect.detail),
-          "Reinstall that library."};
+          dependency.soname == kDriverSoname && !driver().broken.empty()
+              ? driver().broken[0].remedy
+              : "Reinstall that library."};
 }
 
 Judgement describe_too_old(const std::string& needs_text, const Dependency& provider,
@@ -73,10 +110,14 @@ Judgement describe_too_old(const std::string& needs_text, const Dependency& prov
                         prefix, newest_version(defined, prefix)),
             runtime.remedy};
   }
-  return {Verdict::kLoadFailed,
-          fmt::format("{} version {} of {}, which {} lacks", needs_text, lacking[0],
-                      provider.soname, provider.path),
-          "Install a newer release of that library."};
+  return {
+      Verdict::kLoadFailed,
+      fmt::format("{} version {} of {}, which {} lacks", needs_text, lacking[0], provider.soname,
+                  provider.path),
+      os::loaded_library_path(provider.soname)
+          ? "That copy is in the process already. Upgrade it, or load a newer one first, as with "
+            "LD_PRELOAD."
+          : "Install a newer release of that library."};
 }
 
 std::optional<Judgement> find_too_old(const DependencyChain& chain, size_t index) {
@@ -98,6 +139,7 @@ std::optional<Judgement> find_too_old(const DependencyChain& chain, size_t index
 }  // namespace
 
 std::optional<Judgement> diagnose(const DependencyChain& chain) {
+  if (std::optional<Judgement> mismatch = blame_pytorch_for_library(chain)) return mismatch;
   for (const Dependency& dependency : chain) {
     if (dependency.missing()) return describe_missing(chain, dependency);
     if (dependency.facts.defect)

@@ -180,5 +180,98 @@ TEST_F(CudaLibraries, AnOlderMinorThatLacksASymbolIsBlamed) {
                   old + " is from an older CUDA release");
 }
 
+TEST_F(CudaLibraries, ALibrarysOwnVariableServesItAlone) {
+  const std::pair<const char*, const char*> homes[] = {{"NCCL_HOME", "build/lib/libnccl.so.88"},
+                                                       {"CUDNN_PATH", "lib64/libcudnn_ops.so.88"}};
+  build_library(dir / "home/lib/libcudart.so.88");
+  for (const auto& [variable, file] : homes) {
+    const std::string path = build_library(dir / "home/" + file);
+    const std::string soname = path.substr(path.rfind('/') + 1);
+    const RunOptions options{{{variable, dir / "home"}}};
+    EXPECT_MENTIONS(run_archload({"find", soname}).out, "not found", variable);
+    EXPECT_EQ(run_archload({"find", soname}, options).first_line(),
+              path + " (found via " + variable + ")");
+    EXPECT_EQ(run_archload({"find", "libcudart.so.88"}, options).status, 1);
+    EXPECT_EQ(run_archload({"find", "cudart", "--cuda", "88"}, options).status, 1);
+  }
+  const RunOptions both{{{"NCCL_HOME", dir / "home"}, {"CUDA_HOME", dir / "home"}}};
+  EXPECT_MENTIONS(run_archload({"find", "libcudart.so.88"}, both).out, "via CUDA_HOME");
+}
+
+TEST_F(CudaLibraries, WheelsOutsideTheToolkitHaveTheirOwnLayouts) {
+  const auto find = [&](const char* name, int cuda) {
+    return find_cuda_library(name, {cuda, {site_packages}}).value_or(CudaLibrary{}).path;
+  };
+  const auto install = [&](const char* file) { return build_library(site_packages + file); };
+  const std::string for_12 = install("/nvidia/cublasmp/cu12/lib/libcublasmp.so.0");
+  const std::string for_13 = install("/nvidia/cublasmp/cu13/lib/libcublasmp.so.0");
+  EXPECT_EQ(find("cublasMp", 12), for_12);
+  EXPECT_EQ(find("cublasMp", 13), for_13);
+  const std::string quantum = install("/cuquantum/lib/libcustatevec.so.1");
+  EXPECT_EQ(find("custatevec", 13), quantum);
+  const std::string nvpl = install("/nvpl/lib/libnvpl_fftw.so.0");
+  EXPECT_EQ(find("nvpl_fftw", 13), nvpl);
+}
+
+TEST_F(CudaLibraries, ARuntimeOnTheLoadersPathLeadsToItsToolkit) {
+  build_library(dir / "kit/targets/x86_64-linux/lib/libcudart.so.19");
+  const std::string cupti = build_library(dir / "kit/extras/CUPTI/lib64/libcupti.so.19");
+  EXPECT_EQ(run_archload({"find", "cupti", "--cuda", "19"},
+                         {{{"LD_LIBRARY_PATH", dir / "kit/targets/x86_64-linux/lib"}}})
+                .first_line(),
+            cupti + " (found via toolkit)");
+}
+
+TEST_F(CudaLibraries, AToolkitCanBeATreeOfLinksIntoAStore) {
+  const auto link = [&](const std::string& stored, const std::string& name) {
+    return make_link(stored, dir / "tree/" + name);
+  };
+  link(copy_file("/bin/sh", dir / "store/nvcc/bin/nvcc"), "bin/nvcc");
+  link(write_file(dir / "store/nvcc/bin/nvcc.profile", ""), "bin/nvcc.profile");
+  const std::string nvrtc =
+      link(build_library(dir / "store/1/blob", "", {"-Wl,-soname=libnvrtc.so.88"}),
+           "lib/libnvrtc.so.88");
+  link(build_library(dir / "store/2/libnvrtc-builtins.so.88.0"), "lib/libnvrtc-builtins.so.88.0");
+  link(build_library(dir / "store/3/stubs/libcublas.so.88"), "lib/libcublas.so.88");
+  make_link("../../tree/bin/nvcc", dir / "user/bin/nvcc");
+  build_library(dir / "user/lib/libnvrtc.so.88");
+  build_library(dir / "user/lib/libnvrtc-builtins.so.88.0");
+  build_library(dir / "without_builtins/libnvrtc.so.88");
+  const RunOptions options{
+      {{"PATH", dir / "user/bin"}, {"LD_LIBRARY_PATH", dir / "without_builtins"}}};
+  EXPECT_EQ(run_archload({"find", "libnvrtc.so.88"}, options).first_line(),
+            nvrtc + " (found via nvcc)");
+  EXPECT_EQ(run_archload({"find", "libcublas.so.88"}, options).status, 1);
+}
+
+TEST_F(CudaLibraries, OneOfPipsThatCannotBeLoadedIsNotCalledMissing) {
+  if (!in_own_process()) return;
+  const Arguments versioned{"-Wl,--version-script=" +
+                            write_file(dir / "map", "libnvJitLink.so.88 { global: *; };")};
+  const std::string lib = site_packages + "/nvidia/cu13/lib/";
+  const std::string old = build_library(dir / "old/libnvJitLink.so.88", "int older;", versioned);
+  const std::string recent = build_library(lib + "libnvJitLink.so.88", "int newer;", versioned);
+  const std::string sparse =
+      build_library(lib + "libcusparse.so.88", "extern int newer; void* use = &newer;", {recent});
+  build_plugin_needing("libcusolver.so.88");
+  build_numbered(lib + "libcusolver.so.88", 1, {sparse});
+  ASSERT_NE(dlopen(old.c_str(), RTLD_NOW), nullptr);
+  const Error error = error_of([&] { number_seen({.site_packages = {site_packages}}); });
+  EXPECT_EQ(error.report()->candidates()[0].verdict, "load-failed");
+  EXPECT_MENTIONS(first_line(error.what()), "needs " + sparse, "newer", "The copy in use, " + old,
+                  recent + " has it");
+}
+
+TEST_F(CudaLibraries, NorIsAnOlderCopyBlamedThatTheLoaderSettledFor) {
+  build_plugin_needing("libcudart.so.88");
+  const std::string refused =
+      build_numbered(site_packages + "/nvidia/cu13/lib/libcudart.so.88", 1, {"-Wl,-z,nodlopen"});
+  build_library(dir / "old/libcudart.so.88");
+  EXPECT_MENTIONS(run_archload({"load", "demo", "--root", dir / "root", "--gpu", "cpu"},
+                               {{{"VIRTUAL_ENV", dir / "venv"}, {"LD_LIBRARY_PATH", dir / "old"}}})
+                      .first_line(),
+                  "needs " + refused, "-z nodlopen");
+}
+
 }  // namespace
 }  // namespace archload::test

@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <set>
+
 #include "host/helpers.hpp"
 
 namespace archload::test {
@@ -153,8 +155,9 @@ TEST(Driver, AMismatchedCompatDriverIsExplainedWithItsPath) {
   const TempDir dir;
   const std::string compat = copy_file(kStandInDriver, dir / "cuda/compat/libcuda.so.1");
   for (const std::string error : {"803", "804"}) {
-    const RunOptions options{with_gpus(
-        "9.0", {{"LD_LIBRARY_PATH", dir / "cuda/compat"}, {"STAND_IN_INIT_ERROR", error}})};
+    const RunOptions options{with_gpus("9.0", {{"LD_LIBRARY_PATH", dir / "cuda/compat"},
+                                               {"STAND_IN_INIT_ERROR", error},
+                                               {"CUDACXX", "/nonexistent"}})};
     EXPECT_MENTIONS(run_archload({"load", "demo", "--device", "0"}, options).first_line(),
                     "compat driver " + compat, "error " + error, "LD_LIBRARY_PATH");
     const Result doctor = run_archload({"doctor"}, options);
@@ -172,6 +175,160 @@ TEST(Driver, CompatFoldersComeLast) {
   if (run_archload({"find", "driver"}).status == 0) GTEST_SKIP() << "this machine has a driver";
   EXPECT_MENTIONS(run_archload({"find", "driver"}, {{{"CUDA_HOME", dir.path()}}}).out, compat,
                   "via compat");
+}
+
+// A process that sees `image`'s ld.so.conf and ld.so.cache in place of the system's.
+RunOptions seeing_etc_of(const std::string& image) {
+  const std::string source = "#define IMAGE \"" + image + "\"" + R"(
+    #include <fcntl.h>
+    #include <string.h>
+    #include <sys/stat.h>
+    static const char* shown(const char* path) {
+      if (strcmp(path, "/etc/ld.so.conf") == 0) return IMAGE "/etc/ld.so.conf";
+      return strcmp(path, "/etc/ld.so.cache") == 0 ? IMAGE "/etc/ld.so.cache" : path;
+    }
+    int open(const char* path, int flags, ...) { return openat(AT_FDCWD, shown(path), flags, 0600); }
+    int stat(const char* path, struct stat* to) { return fstatat(AT_FDCWD, shown(path), to, 0); })";
+  return {{{"LD_PRELOAD", build_library(image + "/show.so", source)},
+           {"LD_LIBRARY_PATH", ""},
+           {"ASAN_OPTIONS", "verify_asan_link_order=0"}}};
+}
+
+TEST(Driver, ItIsTheOneThatTheLoaderWouldTake) {
+  const TempDir dir;
+  const std::string image = dir / "image";
+  const RunOptions options = seeing_etc_of(image);
+  for (const std::string folder : {"compat", "host"}) {
+    copy_file(kStandInDriver, dir / folder + "/libcuda.so.1");
+    copy_file(kStandInDriver, image + dir / folder + "/libcuda.so.1");
+  }
+  const auto list = [&](const char* first, const char* second) {
+    write_file(image + "/etc/ld.so.conf", dir / first + "\n" + dir / second + "\n");
+  };
+  const auto found = [&] { return run_archload({"find", "driver"}, options).first_line(); };
+  for (const auto& [first, second] : {std::pair{"compat", "host"}, {"host", "compat"}}) {
+    list(first, second);
+    ASSERT_EQ(run({"/sbin/ldconfig", "-X", "-r", image}).status, 0);
+    EXPECT_EQ(found(), dir / first + "/libcuda.so.1 (found via system)");
+    list(second, first);  // which the loader knows nothing of until ldconfig runs
+    EXPECT_EQ(found(), dir / first + "/libcuda.so.1 (found via system)");
+  }
+}
+
+std::string refusal_of_gpu(const Environment& environment) {
+  return run_archload({"load", "demo", "--device", "0"}, {with_gpus("9.0", environment)})
+      .first_line();
+}
+
+TEST(Driver, EachErrorAtTheStartHasItsOwnRemedy) {
+  const std::pair<const char*, const char*> errors[] = {{"2", "ulimit -v"},
+                                                        {"3", "spawn"},
+                                                        {"4", "exit"},
+                                                        {"34", "stub"},
+                                                        {"36", "Upgrade"},
+                                                        {"46", "compute mode"},
+                                                        {"100", "--gpus"},
+                                                        {"101", "leave it out"},
+                                                        {"102", "nvidia-gridd"},
+                                                        {"214", "ECC"},
+                                                        {"304", "seccomp"},
+                                                        {"500", "Container Toolkit"},
+                                                        {"800", "/dev/nvidia*"},
+                                                        {"801", "vGPU"},
+                                                        {"802", "fabricmanager"},
+                                                        {"803", "reboot"},
+                                                        {"804", "data-centre"},
+                                                        {"805", "CUDA_MPS_PIPE_DIRECTORY"},
+                                                        {"806", "Restart"},
+                                                        {"807", "Try again"},
+                                                        {"808", "fewer processes"},
+                                                        {"809", "CUDA_DEVICE_MAX_CONNECTIONS"},
+                                                        {"810", "again"},
+                                                        {"999", "nvidia_uvm"},
+                                                        {"12345", "dmesg"}};
+  std::set<std::string> remedies;
+  for (const auto& [number, remedy] : errors) {
+    const std::string line = refusal_of_gpu({{"STAND_IN_INIT_ERROR", number}});
+    EXPECT_MENTIONS(line, kStandInDriver, std::string("(error ") + number + ")", remedy);
+    EXPECT_TRUE(remedies.insert(line.substr(line.find(')'))).second) << line;
+  }
+}
+
+TEST(Driver, VisibleDevicesIsBlamedOnlyWhereItCanBeAtFault) {
+  EXPECT_MENTIONS(refusal_of_gpu({{"CUDA_VISIBLE_DEVICES", "-1"}}), "'-1', which hides every GPU");
+  EXPECT_MENTIONS(refusal_of_gpu({{"CUDA_VISIBLE_DEVICES", "0,0"}, {"STAND_IN_INIT_ERROR", "101"}}),
+                  "names a GPU twice");
+  EXPECT_MENTIONS(refusal_of_gpu({{"CUDA_VISIBLE_DEVICES", "0"}, {"STAND_IN_INIT_ERROR", "100"}}),
+                  "sees no GPU");
+}
+
+TEST(Driver, OneThatHidesAnotherNamesBoth) {
+  const TempDir dir;
+  const std::string first = copy_file(kStandInDriver, dir / "package/libcuda.so.1");
+  build_stub(dir / "stubs");
+  const std::string path = dir / "package" + ":" + dir / "stubs" + ":" + kStandInFolder;
+  for (const char* error : {"100", "803"}) {
+    EXPECT_MENTIONS(refusal_of_gpu({{"LD_LIBRARY_PATH", path}, {"STAND_IN_INIT_ERROR", error}}),
+                    "driver " + first, "It hides " + kStandInDriver);
+  }
+  EXPECT_OMITS(refusal_of_gpu({{"LD_LIBRARY_PATH", path}, {"STAND_IN_INIT_ERROR", "802"}}),
+               "hides");
+}
+
+TEST(Driver, WhatAContainerLeavesOfItIsNoReasonToReinstall) {
+  const TempDir dir;
+  const std::string empty = write_file(dir / "empty/libcuda.so.1", "");
+  const std::string dangling = make_link("libcuda.so.535.54.03", dir / "gone/libcuda.so.1");
+  const std::string skipping = dir / "empty" + ":" + dir / "gone" + ":" + kStandInFolder;
+  EXPECT_MENTIONS(
+      run_archload({"doctor"},
+                   {with_gpus("9.0", {{"LD_LIBRARY_PATH", skipping}, {"CUDACXX", "/nonexistent"}})})
+          .out,
+      "cuda:0", empty + " is empty", dangling + " is a dangling link");
+
+  if (run_archload({"find", "driver"}).status == 0) GTEST_SKIP() << "this machine has a driver";
+  EXPECT_MENTIONS(refusal_of_gpu({{"LD_LIBRARY_PATH", dir / "empty"}}), empty + " is empty",
+                  "mount point", "--gpus all");
+  EXPECT_MENTIONS(refusal_of_gpu({{"LD_LIBRARY_PATH", dir / "gone"}}), dangling, "ldconfig");
+  FakePlugin{.flags = {kStandInDriver}}.build(dir / "demo.so");
+  for (const char* folder : {"empty", "gone"}) {
+    EXPECT_MENTIONS(run_archload({"load", "demo", "--root", dir.path(), "--gpu", "cpu"},
+                                 {{{"LD_LIBRARY_PATH", dir / folder}}})
+                        .first_line(),
+                    dir / folder + "/libcuda.so.1", "--gpus all");
+  }
+}
+
+TEST(Driver, NvmlIsFoundBesideTheFileThatALinkLeadsTo) {
+  if (!in_own_process(with_gpus("9.0"))) return;
+  const TempDir dir;
+  make_link(kStandInDriver, dir / "libcuda.so.1");
+  const ScopedVariable path("LD_LIBRARY_PATH", dir.path());
+  EXPECT_EQ(gpu_count(), 1);
+  EXPECT_EQ(find_cuda_library("driver")->path, dir / "libcuda.so.1");
+  EXPECT_TRUE(a_forked_child_can_start_cuda());
+}
+
+TEST(Driver, ALinkInACompatFolderIsACompatDriver) {
+  const TempDir dir;
+  make_link(copy_file(kStandInDriver, dir / "store/4f2a"), dir / "compat/libcuda.so.1");
+  EXPECT_MENTIONS(
+      refusal_of_gpu({{"LD_LIBRARY_PATH", dir / "compat"}, {"STAND_IN_INIT_ERROR", "803"}}),
+      "compat driver " + dir / "compat/libcuda.so.1");
+}
+
+TEST(Doctor, NamesVariablesThatDoNotDoWhatTheySeemTo) {
+  const TempDir dir;
+  const auto problems = [](Environment environment) {
+    environment["CUDACXX"] = "/nonexistent";
+    const std::string out = run_archload({"doctor"}, {without_gpus(environment)}).out;
+    return out.substr(out.find("Problems:"));
+  };
+  EXPECT_MENTIONS(problems({{"CUDA_FORCE_PTX_JIT", "1"}, {"ARCHLOAD_PATH", dir / "absent"}}),
+                  "CUDA_FORCE_PTX_JIT=1", "ignores SASS", dir / "absent");
+  const std::string others = problems({{"CUDA_FORCE_PTX_JIT", "0"}, {"CUDA_DISABLE_PTX_JIT", "1"}});
+  EXPECT_MENTIONS(others, "CUDA_DISABLE_PTX_JIT=1");
+  EXPECT_OMITS(others, "CUDA_FORCE_PTX_JIT");
 }
 
 }  // namespace

@@ -1,0 +1,27 @@
+// The system loader's refusals. Its words are read here, and nowhere else.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace archload::host::os {
+
+// The refusals whose cause lies among a library's dependencies, and the rest.
+enum class Refusal { kMissingFile, kMissingSymbol, kOther };
+
+// what() is the loader's own words.
+struct LoaderError : std::runtime_error {
+  explicit LoaderError(const std::string& words);
+
+  Refusal refusal = Refusal::kOther;
+  std::string file;            // the one refused, which can be a dependency; empty if not said
+  std::string reason;          // the words without the file
+  std::string symbol;          // for kMissingSymbol
+  std::string symbol_version;  // if it has one
+  std::string remedy;
+};
+
+// A C++ symbol as its source spells it. Any other stays as it is.
+std::string demangled(const std::string& symbol);
+
+}  // namespace archload::host::os
