@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <link.h>
+#include <sys/auxv.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <cstdlib>
 
 #include "os/files.hpp"
+#include "os/links.hpp"
 
 // The linker defines this as the ELF header of the module being linked.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -29,6 +31,11 @@ std::string find_own_module() {
 
 // Found as the module loads: its name can be relative, and the application may change directory.
 const std::string* const kOwnModule = new std::string(find_own_module());
+
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as an integer
+const char* const kStartedBy = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+const std::string* const kStartedAs =
+    new std::string(kStartedBy != nullptr ? absolute_path(kStartedBy) : "");
 
 // The boot and the namespace within which a process number means something; empty if unknown.
 std::string number_space() {
@@ -63,6 +70,13 @@ std::string executable_path() { return real_path("/proc/self/exe"); }
 
 std::string own_module_path() {
   return kOwnModule->empty() ? executable_path() : real_path(*kOwnModule);
+}
+
+std::vector<std::string> own_module_names() {
+  if (!kOwnModule->empty()) return link_chain(*kOwnModule);
+  // It is the script's name when a script started the program.
+  const std::string program = executable_path();
+  return real_path(*kStartedAs) == program ? link_chain(*kStartedAs) : Strings{program};
 }
 
 std::string process_tag() { return number_space() + std::to_string(getpid()); }

@@ -20,6 +20,8 @@ bool is_terminal(std::FILE* stream);
 std::string executable_path();
 // The file that holds this code: libarchload, or a program that it is built into.
 std::string own_module_path();
+// The name that this file was loaded or started by, then those that its links lead through.
+std::vector<std::string> own_module_names();
 
 // Names this process among all that can share a folder, on any machine and in any container.
 std::string process_tag();
