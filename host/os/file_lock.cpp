@@ -29,7 +29,7 @@ bool is_still_at(int descriptor, const std::string& path) {
 }  // namespace
 
 FileLock::~FileLock() {
-  if (held_) unlink(path_.c_str());
+  if (held_ && is_still_at(descriptor_, path_)) unlink(path_.c_str());
   if (descriptor_ >= 0) close(descriptor_);
 }
 

@@ -5,7 +5,7 @@
 
 namespace archload::host::os {
 
-// Held by a process, so threads need a mutex as well. A forked child does not inherit it.
+// Held by a process, so threads need a Turn as well. A forked child does not inherit it.
 class FileLock {
  public:
   explicit FileLock(std::string path) : path_(std::move(path)) {}
