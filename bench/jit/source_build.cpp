@@ -7,7 +7,7 @@
 
 #include "cuda/driver.hpp"
 #include "host/paired.hpp"
-#include "jit/compilers.hpp"
+#include "jit/toolchains.hpp"
 #include "load/plugin.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
@@ -75,17 +75,16 @@ void write_bare_kernel() {
 
 void against_nvcc(benchmark::State& state, bool cold) try {
   const Target target = bench_target();
-  const Nvcc nvcc = choose_nvcc(find_nvccs({}), target);
+  std::string nvcc;
+  use_best_toolchain(find_cxx_compiler(true), find_nvccs({}), target,
+                     [&](const Toolchain& toolchain) { nvcc = toolchain.nvcc->found.path; });
   // Its quickest way to the same image.
-  const Strings bare{nvcc.found.path,
-                     fmt::format("-gencode=arch=compute_{0},code=sm_{0}", Arch{*target.gpu}.text()),
-                     "-O2",
-                     "--no-device-link",
-                     "-shared",
-                     "-Xcompiler=-fPIC",
-                     "bare.cu",
-                     "-o",
-                     "bare.so"};
+  const Strings bare{
+      nvcc,      fmt::format("-gencode=arch=compute_{0},code=sm_{0}", Arch{*target.gpu}.text()),
+      "-O2",     "--no-device-link",
+      "-shared", "-Xcompiler=-fPIC",
+      "bare.cu", "-o",
+      "bare.so"};
   sample_load(true);
   state.SetLabel(target.text());
   compare(

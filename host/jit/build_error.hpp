@@ -20,9 +20,19 @@ class BuildError : public std::runtime_error {
   Judgement judgement;
 };
 
-// The compiler rejected the code, so trying again would only give the same words.
-class CompileError : public BuildError {
+// The compiler was stopped or starved, so the same build may well work next time.
+class PassingError : public BuildError {
   using BuildError::BuildError;
+};
+
+// The compilers are at fault, not the source, so others may work. `detail` follows nvcc's path.
+class ToolchainError : public BuildError {
+  using BuildError::BuildError;
+};
+
+// The same nvcc may work with another C++ compiler.
+class HostCompilerError : public ToolchainError {
+  using ToolchainError::ToolchainError;
 };
 
 }  // namespace archload::host

@@ -1,5 +1,7 @@
 #include "jit/cache.hpp"
 
+#include <charconv>
+#include <cmath>
 #include <map>
 
 #include "base/environment.hpp"
@@ -13,6 +15,7 @@ namespace archload::host {
 namespace {
 
 constexpr uint64_t kDefaultLimit = 1'000'000'000;
+constexpr double kLargestLimit = 1e18;
 // Every load lists the folder.
 constexpr size_t kMostItems = 1000;
 // Age is the only sign that another machine's build is dead.
@@ -33,18 +36,21 @@ uint64_t limit_in_use() {
   const std::string typed = os::environment("ARCHLOAD_CACHE_LIMIT");
   const std::string value = lowercase(trim(typed));
   if (value.empty()) return kDefaultLimit;
-  const size_t digits = std::min(value.find_first_not_of("0123456789"), value.size());
-  const std::optional<int> number = parse_number(value.substr(0, digits));
-  const std::string unit(trim(value.substr(digits)));
-  uint64_t scale = 1;
-  for (const std::string letter : {"", "k", "m", "g"}) {
-    if (number && contains(Strings{letter, letter + "b"}, unit)) {
-      return static_cast<uint64_t>(*number) * scale;
+  double number = -1;
+  const char* const end = value.data() + value.size();
+  const char* const rest = std::from_chars(value.data(), end, number).ptr;
+  const std::string unit(trim({rest, end}));
+  int power = 0;
+  for (const std::string letter : {"", "k", "m", "g", "t"}) {
+    const bool is_decimal = unit == letter || unit == letter + "b";
+    const bool is_binary = power > 0 && (unit == letter + "i" || unit == letter + "ib");
+    const double bytes = number * std::pow(is_binary ? 1024 : 1000, power++);
+    if ((is_decimal || is_binary) && bytes >= 0 && std::isfinite(bytes)) {
+      return static_cast<uint64_t>(std::round(std::min(bytes, kLargestLimit)));
     }
-    scale *= 1000;
   }
-  fail(ARCHLOAD_INVALID_ARGUMENT, "ARCHLOAD_CACHE_LIMIT is {}, not a size such as 500M or 2G.",
-       in_quotes(typed));
+  fail(ARCHLOAD_INVALID_ARGUMENT,
+       "ARCHLOAD_CACHE_LIMIT is {}, not a size such as 500M, 1.5G or 2GiB.", in_quotes(typed));
 }
 
 Judgement refusal(std::string detail, std::string remedy) {

@@ -1,6 +1,7 @@
 #include "jit/command_lines.hpp"
 
 #include "cuda/catalog.hpp"
+#include "cuda/driver.hpp"
 #include "jit/build_error.hpp"
 #include "os/files.hpp"
 
@@ -19,45 +20,65 @@ std::string checked_for_nvcc(const std::string& flag, std::string_view also_allo
                    "Give each word as a flag of its own, without quotes or other punctuation.");
 }
 
-Strings nvcc_arguments(const Recipe& recipe, const Strings& host_flags) {
+Strings nvcc_arguments(const Recipe& recipe, const Image& image, const Strings& host_flags) {
   // -v tells where the toolkit's libraries are, even through a wrapper script.
   Strings arguments{"-v", "-DARCHLOAD_WITH_CUDA=1",
-                    fmt::format("-gencode=arch=compute_{0},code=sm_{0}", recipe.arch->text())};
+                    fmt::format("-gencode=arch=compute_{0},code={1}_{0}", image.arch.text(),
+                                image.kind == ImageKind::kSass ? "sm" : "compute")};
   if (recipe.fast_math) arguments.emplace_back("--use_fast_math");
   for (const std::string& flag : host_flags) {
     arguments.push_back("-Xcompiler=" + checked_for_nvcc(flag));
   }
-  for (const std::string& flag : recipe.flags.common) checked_for_nvcc(flag);
+  for (const std::string& flag : recipe.flags.standard) checked_for_nvcc(flag);
   for (const std::string& flag : recipe.flags.nvcc)
     arguments.push_back(checked_for_nvcc(flag, ","));
   return arguments;
 }
 
-// NVIDIA's wheels have libcublas.so.13 and no libcublas.so.
-std::string cuda_library_flag(const std::string& name, const Strings& toolkit_folders) {
-  for (const std::string& folder : toolkit_folders) {
+// NVIDIA's wheels have libcublas.so.13 and no libcublas.so. Empty if it is in none of the folders.
+std::string library_in(const Strings& folders, const std::string& name) {
+  for (const std::string& folder : folders) {
     const Strings files = os::expand_glob(folder, "lib" + name + ".so*");
-    if (!files.empty()) return "-l:" + os::file_name(files[0]);
+    if (!files.empty()) return files[0];
   }
-  return "-l" + name;
+  return "";
+}
+
+// NVIDIA's wheels have no stub of the driver's libraries, and a container has only their sonames.
+std::string driver_library(const std::string& name) {
+  const std::optional<Found>& found = driver().library;
+  const std::string file =
+      found ? os::join_path(os::parent_path(found->path), "lib" + name + ".so.1") : "";
+  return os::is_file(file) ? file : "";
+}
+
+void add_library(const std::string& name, const Recipe& recipe, const Strings& toolkit_folders,
+                 Strings& arguments) {
+  const bool is_drivers = name == "cuda" || name == "nvidia-ml";
+  const bool is_cuda = is_drivers || (name.starts_with("cu") && name.ends_with("_static")) ||
+                       is_cuda_library("lib" + name + ".so");
+  if (is_cuda && !recipe.gpu && name != "nvidia-ml") return;
+  const std::string in_toolkit = is_cuda ? library_in(toolkit_folders, name) : "";
+  if (!in_toolkit.empty()) return arguments.push_back("-l:" + os::file_name(in_toolkit));
+  const std::string from_driver = is_drivers ? driver_library(name) : "";
+  arguments.push_back(from_driver.empty() ? "-l" + name : from_driver);
 }
 
 }  // namespace
 
-Strings compile_arguments(const Recipe& recipe, const Workspace& workspace) {
+Strings compile_arguments(const Recipe& recipe, const Toolchain& toolchain,
+                          const Workspace& workspace) {
   const Flags& flags = recipe.flags;
   Strings host_flags{"-O2", "-fPIC", "-fvisibility=hidden"};
   append(host_flags, flags.host);
-  Strings arguments = recipe.arch ? nvcc_arguments(recipe, host_flags) : host_flags;
+  Strings arguments =
+      toolchain.nvcc ? nvcc_arguments(recipe, toolchain.image, host_flags) : host_flags;
   if (recipe.fast_math) arguments.emplace_back("-DARCHLOAD_FAST_MATH");
-  const auto is_standard = [](const std::string& flag) { return flag.find("-std=") <= 1; };
-  if (std::none_of(flags.common.begin(), flags.common.end(), is_standard)) {
-    arguments.emplace_back("-std=c++17");
+  append(arguments, flags.standard.empty() ? Strings{"-std=c++17"} : flags.standard);
+  for (const auto& [macro, definition] : flags.macros) {
+    const std::string flag = definition ? "-D" + *definition : "-U" + macro;
+    if (is_plain(flag)) arguments.push_back(flag);
   }
-  for (const std::string& definition : flags.definitions) {
-    if (is_plain(definition)) arguments.push_back("-D" + definition);
-  }
-  append(arguments, flags.common);
   for (size_t index = 0; index < recipe.include_count; ++index) {
     arguments.push_back("-I" + workspace.file(std::to_string(index)));
   }
@@ -66,13 +87,23 @@ Strings compile_arguments(const Recipe& recipe, const Workspace& workspace) {
 
 Strings link_arguments(const Recipe& recipe, const Strings& toolkit_folders) {
   const Flags& flags = recipe.flags;
+  // Asked twice, GNU ld traces the members of thin archives too.
   Strings arguments{"-shared", "-Xlinker", "--version-script=" + recipe.version_script,
-                    "-Wl,--gc-sections"};
+                    "-Wl,--gc-sections", "-Wl,--trace,--trace"};
   append(arguments, flags.host);
   // Linked with these, a library turns off subnormal numbers for the whole process that loads it.
   std::erase_if(arguments, is_host_fast_math);
-  append(arguments, flags.linker);
   Strings run_paths = flags.library_dirs;
+  for (size_t at = 0; at < flags.linker.size(); ++at) {
+    const std::string& word = flags.linker[at];
+    if (word == "-Xlinker") {
+      append(arguments, {word, flags.linker[++at]});
+    } else if (word.starts_with("-l")) {
+      add_library(word.substr(2), recipe, toolkit_folders, arguments);
+    } else {
+      arguments.push_back(word);
+    }
+  }
   for (const std::string& file : flags.library_files) {
     arguments.push_back(file);
     if (!file.ends_with(".a")) append_unique(run_paths, os::parent_path(file));
@@ -81,26 +112,31 @@ Strings link_arguments(const Recipe& recipe, const Strings& toolkit_folders) {
   for (const std::string& folder : flags.library_dirs) arguments.push_back("-L" + folder);
   for (const std::string& folder : toolkit_folders) arguments.push_back("-L" + folder);
   for (const std::string& name : flags.library_names) {
-    const bool is_cuda = name == "cuda" || (name.starts_with("cu") && name.ends_with("_static")) ||
-                         is_cuda_library("lib" + name + ".so");
-    if (is_cuda && !recipe.arch) continue;
-    arguments.push_back(is_cuda ? cuda_library_flag(name, toolkit_folders) : "-l" + name);
+    add_library(name, recipe, toolkit_folders, arguments);
   }
-  if (recipe.arch) append(arguments, {"-lcudart_static", "-lrt", "-ldl", "-lpthread"});
+  if (recipe.gpu) append(arguments, {"-lcudart_static", "-lrt", "-ldl", "-lpthread"});
   return arguments;
 }
 
-Strings linked_archives(const Recipe& recipe) {
-  Strings archives = recipe.flags.library_files;
-  for (const std::string& folder : recipe.flags.library_dirs) {
-    for (const std::string& name : recipe.flags.library_names) {
-      archives.push_back(os::join_path(folder, "lib" + name + ".a"));
+Strings possible_link_inputs(const Recipe& recipe) {
+  const Flags& flags = recipe.flags;
+  Strings files = flags.library_files;
+  Strings names = flags.library_names;
+  for (const std::string& word : flags.linker) {
+    if (word.starts_with("-l")) names.push_back(word.substr(2));
+    const std::string value = word.substr(word.starts_with('-') ? word.find('=') + 1 : 0);
+    if (value.starts_with('/') && os::is_file(value)) files.push_back(value);
+  }
+  for (const std::string& folder : flags.library_dirs) {
+    for (const std::string& name : names) {
+      for (const std::string& file : name.starts_with(':')
+                                         ? Strings{name.substr(1)}
+                                         : Strings{"lib" + name + ".so", "lib" + name + ".a"}) {
+        files.push_back(os::join_path(folder, file));
+      }
     }
   }
-  std::erase_if(archives, [](const std::string& file) {
-    return !(file.ends_with(".a") || file.ends_with(".o")) || !os::is_file(file);
-  });
-  return archives;
+  return files;
 }
 
 }  // namespace archload::host

@@ -1,12 +1,11 @@
 #include "jit/compile.hpp"
 
-#include <atomic>
-#include <future>
+#include <algorithm>
 #include <thread>
 
 #include "base/log.hpp"
-#include "jit/build_error.hpp"
 #include "jit/command_lines.hpp"
+#include "jit/compiler_output.hpp"
 #include "jit/digest.hpp"
 #include "os/files.hpp"
 #include "os/subprocess.hpp"
@@ -21,23 +20,6 @@ constexpr unsigned kMostCompilersAtOnce = 8;
 // Below this, nvcc's steps fail without saying why.
 constexpr uint64_t kLeastFreeBytes = 4 << 20;
 
-// The value of a setting that `nvcc -v` printed.
-std::string nvcc_setting(const std::string& output, const std::string& name) {
-  const std::string mark = "#$ " + name + "=";
-  const size_t at = output.rfind(mark);
-  return at == std::string::npos ? "" : split(output.substr(at + mark.size()), "\n")[0];
-}
-
-std::string first_error(const Strings& lines) {
-  for (const std::string& line : lines) {
-    for (const char* mark : {"error", "fatal", "cannot find", "undefined", "multiple definition"}) {
-      const size_t at = line.find(std::string(" ") + mark);
-      if (at != std::string::npos && line.find("warning") > at) return line.substr(0, 400);
-    }
-  }
-  return lines.empty() ? "" : lines[0].substr(0, 400);
-}
-
 // nvcc's make rules cut a path off at a double quote. These are the files that it can have meant.
 Strings files_meant_by(const std::string& seen) {
   if (os::is_file(seen)) return {seen};
@@ -51,23 +33,31 @@ Strings files_meant_by(const std::string& seen) {
   return files.empty() ? Strings{seen} : files;
 }
 
+std::string shortened(Strings lines) {
+  if (lines.size() > kMostLinesKept) {
+    lines.resize(kMostLinesKept);
+    lines.emplace_back("(ARCHLOAD_LOG=debug shows the rest)");
+  }
+  return join(lines, "\n");
+}
+
 class Compilation {
  public:
   Compilation(const Recipe& recipe, const Toolchain& toolchain, const std::string& prefix)
       : recipe_(recipe), toolchain_(toolchain), workspace_(recipe, prefix) {}
 
   Compiled run() {
-    const os::FileTime started = std::chrono::system_clock::now();
     const std::vector<Step> units = unit_steps();
-    const std::vector<os::Finished> results = run_together(units);
-    for (size_t unit = 0; unit < units.size(); ++unit) check(units[unit], results[unit]);
-    const std::string& nvcc_report = results[0].output;
-
+    const std::string nvcc_report = execute(units)[0].output;
     const Step link = link_step(units, nvcc_report);
-    check(link, execute(link));
+    const std::string trace = execute({link})[0].output;
 
+    Strings files = files_linked(trace);
+    for (const Step& unit : units) {
+      for (const std::string& file : files_compiled(unit)) files.push_back(file);
+    }
     Compiled compiled{os::read_file(link.product, kLargestOutput),
-                      record_inputs(recipe_, files_read(units), started)};
+                      record_inputs(recipe_, files, possible_link_inputs(recipe_), started_)};
     // The nvcc behind a wrapper script.
     if (const std::string folder = nvcc_setting(nvcc_report, "_HERE_"); !folder.empty()) {
       const std::string nvcc = workspace_.input_name(folder + "/nvcc");
@@ -80,29 +70,36 @@ class Compilation {
   struct Step {
     Strings command;
     std::string product;
-    const char* verb;
+    bool links = false;
+
+    std::string make_rule() const { return product + ".d"; }
   };
 
+  Strings compiler_command() {
+    if (!toolchain_.nvcc) return toolchain_.cxx.command;
+    const std::string nvcc = workspace_.plain_program(toolchain_.nvcc->found.path);
+    if (toolchain_.nvcc_picks_cxx) return {nvcc};
+    return {nvcc, "-ccbin", workspace_.plain_command(toolchain_.cxx.command)};
+  }
+
   std::vector<Step> unit_steps() {
-    Strings start = toolchain_.cxx.command;
-    if (toolchain_.nvcc) {
-      start = {workspace_.plain_program(toolchain_.nvcc->found.path), "-ccbin",
-               workspace_.plain_program(toolchain_.cxx.command[0])};
+    Strings start = compiler_command();
+    for (const std::string& word : compile_arguments(recipe_, toolchain_, workspace_)) {
+      start.push_back(word);
     }
-    for (const std::string& word : compile_arguments(recipe_, workspace_)) start.push_back(word);
     std::vector<Step> steps;
     for (size_t unit = 0; unit < recipe_.units.size(); ++unit) {
       const std::string stub = workspace_.write_stub(unit);
-      Step step{start, stub + ".o", "compile"};
+      Step step{start, stub + ".o"};
       step.command.insert(step.command.end(),
-                          {"-MD", "-MF", step.product + ".d", "-c", stub, "-o", step.product});
+                          {"-MD", "-MF", step.make_rule(), "-c", stub, "-o", step.product});
       steps.push_back(std::move(step));
     }
     return steps;
   }
 
   Step link_step(const std::vector<Step>& units, const std::string& nvcc_report) const {
-    Step step{toolchain_.cxx.command, workspace_.file("linked"), "link"};
+    Step step{toolchain_.cxx.command, workspace_.file("linked"), true};
     step.command.insert(step.command.end(), {"-o", step.product});
     for (const Step& unit : units) step.command.push_back(unit.product);
     for (const std::string& word : link_arguments(recipe_, toolkit_folders(nvcc_report))) {
@@ -124,36 +121,25 @@ class Compilation {
     return folders;
   }
 
-  // Stops starting steps after a failure, which is then the first in the results.
-  std::vector<os::Finished> run_together(const std::vector<Step>& steps) const {
-    std::vector<os::Finished> results(steps.size());
-    std::atomic<size_t> next = 0;
-    const auto work = [&] {
-      for (size_t index = next++; index < steps.size(); index = next++) {
-        results[index] = execute(steps[index]);
-        if (!results[index].succeeded) next = steps.size();
-      }
-    };
-    const size_t count = std::min<size_t>(
-        steps.size(), std::min(std::thread::hardware_concurrency(), kMostCompilersAtOnce));
-    std::vector<std::future<void>> others;
-    while (others.size() + 1 < count) others.push_back(std::async(std::launch::async, work));
-    work();
-    for (std::future<void>& other : others) other.get();
+  // Throws for the first that fails. In the C locale, as causes are known by their messages.
+  std::vector<os::Finished> execute(const std::vector<Step>& steps) const {
+    std::vector<Strings> commands;
+    commands.reserve(steps.size());
+    for (const Step& step : steps) commands.push_back(step.command);
+    std::vector<os::Finished> results =
+        os::run_programs(commands, {"TMPDIR=" + workspace_.path(), "LC_ALL=C"},
+                         std::clamp(std::thread::hardware_concurrency(), 1U, kMostCompilersAtOnce));
+    for (size_t index = 0; index < steps.size(); ++index) check(steps[index], results[index]);
     return results;
   }
 
-  // In the C locale, as a full disk is known by its message.
-  os::Finished execute(const Step& step) const {
-    return os::run_program(step.command, {"TMPDIR=" + workspace_.path(), "LC_ALL=C"});
-  }
-
-  // Without nvcc's account of its steps, or any mention of the stub.
-  Strings author_lines(const std::string& output) const {
+  // Without nvcc's account of its steps, the linker's of its files, or any mention of the stub.
+  Strings author_lines(const Step& step, const std::string& output) const {
     Strings lines = split(trim(output), "\n");
     std::erase_if(lines, [&](const std::string& line) {
       return line.empty() || line.starts_with("#$ ") || line.starts_with("# --error") ||
-             line.find("from " + workspace_.file("unit")) != std::string::npos;
+             line.find("from " + workspace_.file("unit")) != std::string::npos ||
+             (step.links && !files_in_link_trace(line).empty());
     });
     for (std::string& line : lines) line = workspace_.with_real_paths(line);
     return lines;
@@ -166,10 +152,59 @@ class Compilation {
            output.find("Disk quota exceeded") != std::string::npos;
   }
 
+  void check(const Step& step, const os::Finished& result) const {
+    const Strings lines = author_lines(step, result.output);
+    log_debug("ran {}{}{}", join(step.command, " "), lines.empty() ? "" : "\n", join(lines, "\n"));
+    if (result.succeeded && os::is_file(step.product)) return;
+    if (ran_out_of_space(result.output)) {
+      throw os::WriteError(static_cast<int>(std::errc::no_space_on_device),
+                           "write in " + os::parent_path(workspace_.path()));
+    }
+    throw_if_passing(step, result, lines);
+    const std::string error = first_error(lines);
+    if (toolchain_.nvcc) throw_if_toolchains_fault(error, lines);
+    throw CompileError({Verdict::kBuildFailed,
+                        fmt::format("does not {} with {}: {}", step.links ? "link" : "compile",
+                                    toolchain_.text(), error),
+                        remedy_for(error), shortened(lines)},
+                       error, inputs_of_failure(step, result));
+  }
+
+  void throw_if_passing(const Step& step, const os::Finished& result, const Strings& lines) const {
+    const auto fail = [&](const std::string& cause, const char* remedy) {
+      throw PassingError("was not built, as " + cause, remedy, shortened(lines));
+    };
+    const std::string program = workspace_.with_real_paths(step.command[0]);
+    if (result.interrupted) fail(program + " " + result.ending, "Try again.");
+    if (!os::is_folder(workspace_.path())) {
+      fail("its folder in the cache was removed meanwhile", "Try again.");
+    }
+    if (const std::string cause = passing_cause(lines); !cause.empty()) {
+      fail(program + " could not finish: " + cause,
+           "Try again. If it recurs, check the free memory and the cache's disk.");
+    }
+    if (!result.exited || lines.empty()) {
+      fail(program + " " + (result.succeeded ? "made no output" : result.ending),
+           "Check that the compiler works, and that it has enough memory.");
+    }
+  }
+
+  void throw_if_toolchains_fault(const std::string& error, const Strings& lines) const {
+    const std::string is = "is CUDA " + toolchain_.nvcc->version.text();
+    if (const std::string fault = toolkit_fault(error); !fault.empty()) {
+      throw ToolchainError(is + ", and " + fault, "", shortened(lines));
+    }
+    if (std::none_of(lines.begin(), lines.end(), blames_host_compiler)) return;
+    throw HostCompilerError(
+        fmt::format("{}, and cannot work with {}: {}", is, toolchain_.host_compiler_text(), error),
+        kNameAHostCompiler, shortened(lines));
+  }
+
   const char* remedy_for(const std::string& error) const {
     const auto mentions = [&](const char* word) { return error.find(word) != std::string::npos; };
-    if (mentions("unsupported GNU version") || mentions("unsupported clang version")) {
-      return "Name a C++ compiler that this nvcc supports in CUDAHOSTCXX.";
+    if (mentions("-lcuda:") || error.ends_with("-lcuda")) {
+      return "There is neither a driver nor a stub of one to link. Install the driver, or add a "
+             "toolkit's lib64/stubs to LIBRARY_PATH.";
     }
     if (!toolchain_.nvcc &&
         (mentions(": cuda") || mentions("__global__") || mentions("__device__"))) {
@@ -178,37 +213,31 @@ class Compilation {
     return "Mend that; the compiler's words follow.";
   }
 
-  void check(const Step& step, const os::Finished& result) const {
-    Strings lines = author_lines(result.output);
-    log_debug("ran {}{}{}", join(step.command, " "), lines.empty() ? "" : "\n", join(lines, "\n"));
-    if (result.succeeded && os::is_file(step.product)) return;
-    if (ran_out_of_space(result.output)) {
-      throw os::WriteError(static_cast<int>(std::errc::no_space_on_device),
-                           "write in " + os::parent_path(workspace_.path()));
+  // A fatal error, such as a missing header, stops the compiler before it has seen every file.
+  std::optional<Inputs> inputs_of_failure(const Step& step, const os::Finished& result) const {
+    if (!os::is_file(step.make_rule()) || result.output.find("fatal error") != std::string::npos) {
+      return std::nullopt;
     }
-    const std::string error = first_error(lines);
-    if (lines.size() > kMostLinesKept) {
-      lines.resize(kMostLinesKept);
-      lines.emplace_back("(ARCHLOAD_LOG=debug shows the rest)");
-    }
-    if (result.exited && !error.empty()) {
-      throw CompileError(
-          fmt::format("does not {} with {}: {}", step.verb, toolchain_.text(), error),
-          remedy_for(error), join(lines, "\n"));
-    }
-    throw BuildError(
-        fmt::format("was not built, as {} {}", workspace_.with_real_paths(step.command[0]),
-                    result.succeeded ? "made no output" : result.ending),
-        "Check that the compiler works, and that it has enough memory.", join(lines, "\n"));
+    return record_inputs(recipe_, files_compiled(step), {}, started_);
   }
 
-  Strings files_read(const std::vector<Step>& units) const {
-    Strings files = linked_archives(recipe_);
-    for (const Step& unit : units) {
-      const std::string rule = os::read_file(unit.product + ".d", kLargestOutput);
-      for (const std::string& seen : parse_make_rule(rule, toolchain_.nvcc.has_value())) {
-        for (const std::string& file : files_meant_by(seen))
-          files.push_back(workspace_.input_name(file));
+  Strings files_compiled(const Step& unit) const {
+    Strings files;
+    const std::string rule = os::read_file(unit.make_rule(), kLargestOutput);
+    for (const std::string& seen : parse_make_rule(rule, toolchain_.nvcc.has_value())) {
+      for (const std::string& file : files_meant_by(seen)) {
+        files.push_back(workspace_.input_name(file));
+      }
+    }
+    std::erase(files, "");
+    return files;
+  }
+
+  Strings files_linked(const std::string& trace) const {
+    Strings files;
+    for (const std::string& line : split_list(trace, "\n")) {
+      for (const std::string& file : files_in_link_trace(line)) {
+        files.push_back(workspace_.input_name(file));
       }
     }
     std::erase(files, "");
@@ -218,13 +247,10 @@ class Compilation {
   const Recipe& recipe_;
   const Toolchain& toolchain_;
   Workspace workspace_;
+  const os::FileTime started_ = std::chrono::system_clock::now();
 };
 
 }  // namespace
-
-std::string Toolchain::text() const {
-  return nvcc ? "nvcc " + nvcc->version.text() : os::file_name(cxx.text());
-}
 
 Compiled compile(const Recipe& recipe, const Toolchain& toolchain,
                  const std::string& workspace_prefix) try {

@@ -3,24 +3,31 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
-#include "jit/compilers.hpp"
+#include "jit/build_error.hpp"
 #include "jit/inputs.hpp"
 #include "jit/recipe.hpp"
+#include "jit/toolchains.hpp"
 
 namespace archload::host {
-
-struct Toolchain {
-  CxxCompiler cxx;
-  std::optional<Nvcc> nvcc;  // for a GPU
-
-  // "nvcc 13.0" or "g++"
-  std::string text() const;
-};
 
 struct Compiled {
   std::string library;  // its bytes
   Inputs inputs;
+};
+
+// The compiler or the linker rejected the code.
+class CompileError : public BuildError {
+ public:
+  CompileError(const Judgement& why, std::string error_line, std::optional<Inputs> read)
+      : BuildError(why.detail, why.remedy, why.output),
+        line(std::move(error_line)),
+        inputs(std::move(read)) {}
+
+  std::string line;
+  // If they are all known. While they are unchanged, another try would give the same words.
+  std::optional<Inputs> inputs;
 };
 
 // Works in a new folder that starts with `workspace_prefix`. Throws BuildError or os::WriteError.

@@ -6,6 +6,7 @@
 #include "jit/build_error.hpp"
 #include "jit/digest.hpp"
 #include "os/files.hpp"
+#include "os/links.hpp"
 #include "os/process.hpp"
 #include "os/subprocess.hpp"
 
@@ -40,11 +41,14 @@ CxxCompiler named_compiler(const char* variable, const std::string& typed) {
                    fmt::format("Set {} to a compiler, or unset it.", variable));
 }
 
-// nvcc finds its toolkit beside the name that it was started by, so a link to it will not do.
-// A link to another program, such as ccache, must keep its name.
+// nvcc finds its toolkit through the profile beside the name that it was started by, so links are
+// followed that far and no further. A link to another program, such as ccache, must keep its name.
 std::string runnable_nvcc(const std::string& path) {
-  const std::string real = os::real_path(path);
-  return os::file_name(real) == "nvcc" ? real : path;
+  if (os::file_name(os::real_path(path)) != "nvcc") return path;
+  for (const std::string& name : os::link_chain(path)) {
+    if (os::is_file(name + ".profile")) return name;
+  }
+  return os::real_path(path);
 }
 
 std::optional<Version> release_in(const std::string& banner) {
@@ -60,10 +64,7 @@ CxxCompiler find_cxx_compiler(bool for_nvcc) {
   const Strings variables = for_nvcc ? Strings{"CUDAHOSTCXX", "NVCC_CCBIN", "CXX"} : Strings{"CXX"};
   for (const std::string& variable : variables) {
     const std::string typed(trim(os::environment(variable.c_str())));
-    if (typed.empty()) continue;
-    const CxxCompiler compiler = named_compiler(variable.c_str(), typed);
-    // nvcc takes a program and nothing more.
-    if (!for_nvcc || compiler.command.size() == 1) return compiler;
+    if (!typed.empty()) return named_compiler(variable.c_str(), typed);
   }
   for (const char* name : kCxxNames) {
     if (const std::string path = locate_program(name); !path.empty()) return {{path}, "PATH"};
@@ -80,9 +81,12 @@ std::vector<Found> find_nvccs(const Strings& site_packages) {
   std::vector<Found> nvccs;
   Strings seen;
   const auto add = [&](const std::string& path, const std::string& via) {
-    if (!os::is_file(path) || contains(seen, os::real_path(path))) return;
-    seen.push_back(os::real_path(path));
-    nvccs.push_back({runnable_nvcc(path), via});
+    if (!os::is_file(path)) return;
+    const std::string nvcc = runnable_nvcc(path);
+    const std::string folder = os::real_path(os::parent_path(nvcc));
+    if (contains(seen, folder)) return;
+    seen.push_back(folder);
+    nvccs.push_back({nvcc, via});
   };
   const auto add_from = [&](const char* variable, const char* via) {
     const std::string root = folder_from_environment(variable);
@@ -105,25 +109,17 @@ std::string Nvcc::text() const {
                      Arch{gpus.back()}.folder());
 }
 
-std::string Nvcc::unfitness(const Target& target) const {
-  if (!problem.empty()) return problem;
-  const std::string is = "is CUDA " + version.text();
-  if (!contains(gpus, *target.gpu)) {
-    return fmt::format("{}, too {} for {}", is, *target.gpu < gpus.front() ? "new" : "old",
-                       target.short_text());
-  }
-  if (target.driver && version.major > target.driver->major) {
-    return fmt::format("{}, too new for a driver for CUDA {}", is, target.driver->text());
-  }
-  return "";
-}
-
 Nvcc ask_nvcc(const Found& found) {
-  const os::Finished banner = os::run_program({found.path, "--version"});
+  const std::vector<os::Finished> answers =
+      os::run_programs({{found.path, "--version"}, {found.path, "--list-gpu-code"}}, {}, 2);
+  const os::Finished& banner = answers[0];
+  const os::Finished& listing = answers[1];
+  if (banner.interrupted || listing.interrupted) {
+    throw PassingError("was not built, as " + found.path + " was interrupted", "Try again.");
+  }
   const std::optional<Version> version = release_in(banner.output);
   if (!version) return {found, banner.succeeded ? "does not say its version" : banner.ending};
   Nvcc nvcc{.found = found, .version = *version};
-  const os::Finished listing = os::run_program({found.path, "--list-gpu-code"});
   for (const std::string& line : split_list(listing.output, "\n")) {
     const std::optional<Arch> arch = line.starts_with("sm_") ? Arch::parse(line) : std::nullopt;
     if (arch) nvcc.gpus.push_back(arch->capability);
@@ -131,21 +127,6 @@ Nvcc ask_nvcc(const Found& found) {
   std::sort(nvcc.gpus.begin(), nvcc.gpus.end());
   if (nvcc.gpus.empty()) nvcc.problem = "is CUDA " + version->text() + ", too old to list its GPUs";
   return nvcc;
-}
-
-Nvcc choose_nvcc(const std::vector<Found>& nvccs, const Target& target) {
-  Strings reasons;
-  for (const Found& found : nvccs) {
-    Nvcc nvcc = ask_nvcc(found);
-    const std::string reason = nvcc.unfitness(target);
-    if (reason.empty()) return nvcc;
-    reasons.push_back(fmt::format("{} (via {}) {}", found.path, found.via, reason));
-  }
-  throw BuildError(
-      fmt::format("needs an nvcc for {}, and {}", target.short_text(),
-                  reasons.empty() ? "none is installed" : "none fits: " + join(reasons, "; ")),
-      "Install a CUDA toolkit for this GPU and driver, and name it in CUDA_HOME or CUDACXX. CPU "
-      "code builds without one.");
 }
 
 std::string compilers_fingerprint(const CxxCompiler& cxx, const std::vector<Found>& nvccs) {
@@ -160,6 +141,8 @@ std::string compilers_fingerprint(const CxxCompiler& cxx, const std::vector<Foun
     }
   }
   for (const Found& nvcc : nvccs) parts.push_back(digest_of_program(nvcc.path));
+  // The one that nvcc picks by itself, and whether it is told otherwise.
+  if (!nvccs.empty()) parts.push_back(digest_of_program(locate_program("gcc")) + cxx.via);
   for (const char* variable : kBuildVariables) parts.push_back(os::environment(variable));
   return join(parts, "\n");
 }

@@ -1,4 +1,4 @@
-// Finding compilers, which starts none of them, and choosing one that fits a target, which may.
+// Finding compilers, which starts none of them, and asking an nvcc what it is.
 #pragma once
 
 #include <optional>
@@ -31,15 +31,10 @@ struct Nvcc {
 
   // "CUDA 13.0, for sm75 to sm121", or the problem.
   std::string text() const;
-  // Why it cannot serve a GPU target; empty if it can.
-  std::string unfitness(const Target& target) const;
 };
 
 // Runs it.
 Nvcc ask_nvcc(const Found& found);
-
-// The first that fits. Throws BuildError, listing all that were seen.
-Nvcc choose_nvcc(const std::vector<Found>& nvccs, const Target& target);
 
 // Changes whenever other compilers could be chosen, or the same ones could build differently.
 std::string compilers_fingerprint(const CxxCompiler& cxx, const std::vector<Found>& nvccs);

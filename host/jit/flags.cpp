@@ -1,23 +1,90 @@
 #include "jit/flags.hpp"
 
-#include <optional>
+#include <algorithm>
+#include <utility>
 
+#include "jit/flag_words.hpp"
 #include "os/files.hpp"
 
 namespace archload::host {
 namespace {
 
 // nvcc's short options. Its long ones are known by their two dashes.
-constexpr std::string_view kNvccOnly[] = {
-    "-G",    "-Xcicc",     "-Xcudafe",  "-Xfatbin",      "-Xptxas",       "-allow-unsupported",
-    "-arch", "-code",      "-diag-",    "-default-stre", "-expt-",        "-extended-lambda",
-    "-fmad", "-ftz",       "-gencode",  "-lineinfo",     "-maxrregcount", "-prec-",
-    "-rdc",  "-res-usage", "-restrict", "-src-in-ptx",   "-use_fast_math"};
+constexpr std::string_view kNvccOnly[] = {"-G",
+                                          "-Xcicc",
+                                          "-Xcudafe",
+                                          "-Xfatbin",
+                                          "-Xptxas",
+                                          "-allow-unsupported",
+                                          "-arch",
+                                          "-ccbin",
+                                          "-code",
+                                          "-diag-",
+                                          "-default-stre",
+                                          "-expt-",
+                                          "-extended-lambda",
+                                          "-fmad",
+                                          "-ftz",
+                                          "-gencode",
+                                          "-lineinfo",
+                                          "-maxrregcount",
+                                          "-prec-",
+                                          "-rdc",
+                                          "-res-usage",
+                                          "-restrict",
+                                          "-src-in-ptx",
+                                          "-use_fast_math"};
 
-constexpr std::string_view kCommon[] = {"-std=", "--std=", "-U", "-include"};
+// The C++ compilers' long options.
+constexpr std::string_view kHostOnly[] = {"--coverage", "--gcc-toolchain", "--param", "--sysroot",
+                                          "--target="};
 
-constexpr std::string_view kOptionsWithValue[] = {
-    "-D", "-I", "-isystem", "-L", "-l", "-Xlinker", "-Xcompiler", "--compiler-options"};
+enum class Meaning {
+  kDefine,
+  kUndefine,
+  kIncludeDir,
+  kForcedInclude,
+  kLibraryDir,
+  kLibrary,
+  kStandard,
+  kForLinker,
+  kForHost,
+  kHostPath,
+};
+
+struct Option {
+  std::string_view name;
+  Meaning meaning;
+};
+
+// As nvcc, gcc and clang spell them.
+constexpr Option kOptionsWithValue[] = {{"-D", Meaning::kDefine},
+                                        {"--define-macro", Meaning::kDefine},
+                                        {"-U", Meaning::kUndefine},
+                                        {"--undefine-macro", Meaning::kUndefine},
+                                        {"-I", Meaning::kIncludeDir},
+                                        {"-isystem", Meaning::kIncludeDir},
+                                        {"-iquote", Meaning::kHostPath},
+                                        {"--include-path", Meaning::kIncludeDir},
+                                        {"--include-directory", Meaning::kIncludeDir},
+                                        {"--system-include", Meaning::kIncludeDir},
+                                        {"-include", Meaning::kForcedInclude},
+                                        {"--include", Meaning::kForcedInclude},
+                                        {"--pre-include", Meaning::kForcedInclude},
+                                        {"-L", Meaning::kLibraryDir},
+                                        {"--library-path", Meaning::kLibraryDir},
+                                        {"--library-directory", Meaning::kLibraryDir},
+                                        {"-l", Meaning::kLibrary},
+                                        {"--library", Meaning::kLibrary},
+                                        {"-std", Meaning::kStandard},
+                                        {"--std", Meaning::kStandard},
+                                        {"-Wl,", Meaning::kForLinker},
+                                        {"-Xlinker", Meaning::kForLinker},
+                                        {"--linker-options", Meaning::kForLinker},
+                                        {"-Xcompiler", Meaning::kForHost},
+                                        {"--compiler-options", Meaning::kForHost},
+                                        {"-idirafter", Meaning::kHostPath},
+                                        {"-imacros", Meaning::kHostPath}};
 
 template <class Prefixes>
 bool starts_with_any(std::string_view flag, const Prefixes& prefixes) {
@@ -25,13 +92,36 @@ bool starts_with_any(std::string_view flag, const Prefixes& prefixes) {
                      [&](std::string_view prefix) { return flag.starts_with(prefix); });
 }
 
+// "-Ivalue", "-I=value" or "-I value", for which `at` moves on to the value.
+std::optional<std::string> value_of(std::string_view option, const Strings& words, size_t& at) {
+  const std::string& word = words[at];
+  if (!word.starts_with(option) || word == "-lineinfo") return std::nullopt;
+  if (word == option) return at + 1 == words.size() ? std::nullopt : std::optional(words[++at]);
+  if (word[option.size()] == '=') return word.substr(option.size() + 1);
+  const bool can_attach = !option.starts_with("--") && option != "-std";
+  return can_attach ? std::optional(word.substr(option.size())) : std::nullopt;
+}
+
+bool names_library(const std::string& word) { return word.starts_with("-l") && word.size() > 2; }
+
+bool is_library_file(const std::string& word) {
+  return word.ends_with(".a") || word.ends_with(".o") || word.find(".so") != std::string::npos;
+}
+
 class Sorter {
  public:
   explicit Sorter(const BuildSettings& settings) : base_(settings.base) {
-    for (const std::string& folder : settings.include_dirs) add_include_dir(folder);
-    sort(settings.flags, flags_.host);
-    sort(settings.cuda_flags, flags_.nvcc);
-    for (const std::string& library : settings.libraries) add_library(library);
+    for (const std::string& folder : settings.include_dirs) {
+      append_unique(flags_.include_dirs, absolute(folder));
+    }
+    sort(flag_words(settings.flags), flags_.host);
+    sort(flag_words(settings.cuda_flags), flags_.nvcc);
+    // Those that no linker option follows come after the files, which may need them.
+    while (!flags_.linker.empty() && names_library(flags_.linker.back())) {
+      flags_.library_names.insert(flags_.library_names.begin(), flags_.linker.back().substr(2));
+      flags_.linker.pop_back();
+    }
+    for (const std::string& library : flag_words(settings.libraries)) add_library(library);
   }
 
   const Flags& flags() const { return flags_; }
@@ -39,14 +129,20 @@ class Sorter {
  private:
   void sort(const Strings& words, Strings& unrecognised) {
     Strings* list = &unrecognised;
-    for (next_ = words.begin(), end_ = words.end(); next_ != end_; ++next_) {
-      if (take_option_with_value()) continue;
-      const std::string& word = *next_;
-      // A word without a dash is the value of the flag before it.
-      const bool is_value = !word.starts_with('-') ||
-                            (list == &flags_.nvcc && !list->empty() && awaits_flag(list->back()));
-      if (!is_value) list = &list_for(word, unrecognised);
-      list->push_back(word);
+    for (size_t at = 0; at < words.size(); ++at) {
+      const std::string& word = words[at];
+      if (list == &flags_.nvcc && !list->empty() && awaits_flag(list->back())) {
+        list->push_back(replace_all(word, " ", ","));
+      } else if (take_option_with_value(words, at)) {
+        continue;
+      } else if (word.starts_with('-')) {
+        list = &list_for(word, unrecognised);
+        list->push_back(word);
+      } else if (is_library_file(word)) {
+        flags_.linker.push_back(existing_file(word));
+      } else {
+        list->push_back(word);  // the value of the flag before it
+      }
     }
   }
 
@@ -55,16 +151,13 @@ class Sorter {
   }
 
   Strings& list_for(const std::string& flag, Strings& unrecognised) {
-    if (flag.starts_with("-Wl,")) return flags_.linker;
-    if (starts_with_any(flag, kCommon)) return flags_.common;
-    if (flag.starts_with("--") || starts_with_any(flag, kNvccOnly)) return flags_.nvcc;
-    return unrecognised;
+    if (is_for_host_ || starts_with_any(flag, kHostOnly)) return flags_.host;
+    return flag.starts_with("--") || starts_with_any(flag, kNvccOnly) ? flags_.nvcc : unrecognised;
   }
 
-  bool take_option_with_value() {
-    if (*next_ == "-lineinfo") return false;
-    for (const std::string_view option : kOptionsWithValue) {
-      if (const std::optional<std::string> value = value_of(option)) {
+  bool take_option_with_value(const Strings& words, size_t& at) {
+    for (const Option& option : kOptionsWithValue) {
+      if (const std::optional<std::string> value = value_of(option.name, words, at)) {
         add_option(option, *value);
         return true;
       }
@@ -72,39 +165,61 @@ class Sorter {
     return false;
   }
 
-  void add_option(std::string_view option, const std::string& value) {
-    if (option == "-D") {
-      flags_.definitions.push_back(value);
-    } else if (option == "-I" || option == "-isystem") {
-      add_include_dir(value);
-    } else if (option == "-L") {
-      append_unique(flags_.library_dirs, absolute(value));
-    } else if (option == "-l") {
-      flags_.library_names.push_back(value);
-    } else if (option == "-Xlinker") {
-      flags_.linker.push_back("-Wl," + value);
-    } else {
-      for (const std::string& flag : split_list(value, ", ")) flags_.host.push_back(flag);
+  void add_option(const Option& option, const std::string& value) {
+    switch (option.meaning) {
+      case Meaning::kDefine:
+        flags_.macros[split(value, "=(")[0]] = value;
+        return;
+      case Meaning::kUndefine:
+        flags_.macros[value] = std::nullopt;
+        return;
+      case Meaning::kIncludeDir:
+        return append_unique(flags_.include_dirs, absolute(value));
+      case Meaning::kForcedInclude:
+        return flags_.forced_includes.push_back(existing_file(value));
+      case Meaning::kLibraryDir:
+        return append_unique(flags_.library_dirs, absolute(value));
+      case Meaning::kLibrary:
+        return flags_.linker.push_back("-l" + value);
+      case Meaning::kStandard:
+        flags_.standard = {"-std=" + value};
+        return;
+      case Meaning::kForLinker:
+        return add_for_linker(split(value, ","));
+      case Meaning::kForHost:
+        return add_for_host(split_list(value, ", "));
+      case Meaning::kHostPath:
+        return flags_.host.push_back(std::string(option.name) + existing_path(value));
     }
   }
 
-  // "-Ivalue", "-I=value" or "-I value".
-  std::optional<std::string> value_of(std::string_view option) {
-    if (!next_->starts_with(option)) return std::nullopt;
-    if (*next_ == option) return next_ + 1 == end_ ? std::nullopt : std::optional(*++next_);
-    return next_->substr(option.size() + ((*next_)[option.size()] == '=' ? 1 : 0));
+  void add_for_host(const Strings& words) {
+    const bool before = std::exchange(is_for_host_, true);
+    sort(words, flags_.host);
+    is_for_host_ = before;
   }
 
-  void add_include_dir(const std::string& folder) {
-    append_unique(flags_.include_dirs, absolute(folder));
+  // A word at a time, as the project's path may hold a comma.
+  void add_for_linker(const Strings& words) {
+    for (const std::string& word : words) {
+      if (names_library(word)) {
+        flags_.linker.push_back(word);
+        continue;
+      }
+      const size_t value = word.starts_with('-') ? word.find('=') + 1 : 0;
+      const bool is_name = !flags_.linker.empty() && flags_.linker.back().ends_with("-soname");
+      flags_.linker.insert(
+          flags_.linker.end(),
+          {"-Xlinker", is_name ? word : word.substr(0, value) + existing_file(word.substr(value))});
+    }
   }
 
   void add_library(const std::string& library) {
-    const bool is_path = library.find('/') != std::string::npos || library.ends_with(".a") ||
-                         library.find(".so") != std::string::npos;
-    if (library.starts_with("-l")) {
+    if (library.starts_with("-L")) {
+      append_unique(flags_.library_dirs, absolute(library.substr(2)));
+    } else if (library.starts_with("-l")) {
       flags_.library_names.push_back(library.substr(2));
-    } else if (is_path) {
+    } else if (!library.starts_with(':') && (contains(library, '/') || is_library_file(library))) {
       flags_.library_files.push_back(absolute(library));
     } else {
       flags_.library_names.push_back(library);
@@ -115,10 +230,20 @@ class Sorter {
     return os::absolute_path(path.starts_with('/') ? path : os::join_path(base_, path));
   }
 
+  // Beside the build file, else in the working directory, else as it was written.
+  std::string existing_path(const std::string& word) const {
+    if (os::identify(absolute(word))) return absolute(word);
+    return os::identify(word) ? os::absolute_path(word) : word;
+  }
+
+  std::string existing_file(const std::string& word) const {
+    const std::string path = existing_path(word);
+    return os::is_file(path) ? path : word;
+  }
+
   const std::string base_;
   Flags flags_;
-  Strings::const_iterator next_;
-  Strings::const_iterator end_;
+  bool is_for_host_ = false;  // within the value of -Xcompiler
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 // An author's flags, sorted by who takes them, so that one list serves nvcc and the C++ compiler.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,11 +15,13 @@ struct Flags {
   Strings library_dirs;
   Strings library_files;
   Strings library_names;
-  Strings definitions;  // "NAME=value"
-  Strings common;       // spelt alike for both compilers
+  Strings forced_includes;  // absolute, or left for the include folders to supply
+  // The last word on each macro: "NAME=value", or nothing to undefine it.
+  std::map<std::string, std::optional<std::string>> macros;
+  Strings standard;  // "-std=c++20", spelt alike for both compilers
   Strings host;
   Strings nvcc;
-  Strings linker;
+  Strings linker;  // in order, with the libraries that stand between its options
 
   bool ask_for_fast_math(bool with_nvcc) const;
 };

@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "jit/digest.hpp"
+#include "os/files.hpp"
 
 namespace archload::host {
 namespace {
@@ -19,7 +20,9 @@ std::string stamp_of(const os::FileStatus& status) {
 
 Input record_input(const Recipe& recipe, const std::string& file, os::FileTime started) {
   const std::string path = recipe.locate(file);
-  Input input{digest_of_file(path), file};
+  // A shared library's code is not copied into the build, and can be a gigabyte.
+  const bool is_program = file.ends_with(".so") || os::file_name(file).find(".so.") != file.npos;
+  Input input{is_program ? digest_of_program(path) : digest_of_file(path), file, is_program};
   const std::optional<os::FileStatus> status = os::status_of(path);
   if (!status) return input;
   // A time in the future is another machine's clock, not an edit.
@@ -40,32 +43,15 @@ bool is_unchanged(const std::string& path, const Input& input) {
 
 }  // namespace
 
-Strings parse_make_rule(std::string_view rule, bool from_nvcc) {
-  const std::string_view escaped = from_nvcc ? " " : " #\t";
-  Strings words(1);
-  for (size_t at = rule.find(':') + 1; at < rule.size(); ++at) {
-    const char c = rule[at];
-    const char next = at + 1 < rule.size() ? rule[at + 1] : '\n';
-    if ((c == '\\' && contains(escaped, next)) || (c == '$' && next == '$' && !from_nvcc)) {
-      words.back() += rule[++at];
-    } else if (c == ' ' || c == '\n' || (c == '\\' && next == '\n')) {
-      words.emplace_back();
-    } else {
-      words.back() += c;
-    }
-  }
-  std::erase(words, "");
-  return words;
-}
-
-Inputs record_inputs(const Recipe& recipe, const Strings& files, os::FileTime started) {
+Inputs record_inputs(const Recipe& recipe, const Strings& files, const Strings& watched,
+                     os::FileTime started) {
   const std::set<std::string> read(files.begin(), files.end());
-  std::set<std::string> rivals;
+  std::set<std::string> rivals(watched.begin(), watched.end());
   Inputs inputs;
   for (const std::string& file : read) {
     Input& input = inputs.emplace_back(record_input(recipe, file, started));
     if (input.digest == kAbsent) input.digest = kNeverMatches;
-    if (file.starts_with('/') || contains(recipe.units, file)) continue;
+    if (recipe.locate(file) == file || contains(recipe.units, file)) continue;
     for (size_t folder = 0; folder < recipe.folders.size(); ++folder) {
       rivals.insert(std::to_string(folder) + file.substr(file.find('/')));
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "jit/recipe.hpp"
@@ -19,12 +18,11 @@ struct Input {
 };
 using Inputs = std::vector<Input>;
 
-// The prerequisites in a compiler's make rule. nvcc escapes less than the others.
-Strings parse_make_rule(std::string_view rule, bool from_nvcc);
-
-// Adds the places where a new header would hide one of `files`. A file that has changed since
-// `started` gets a digest that never matches, as the compiler may have read either content.
-Inputs record_inputs(const Recipe& recipe, const Strings& files, os::FileTime started);
+// `files` were read, and `watched` would count if they came to exist. Adds the places where a new
+// header would hide one of `files`. A file that has changed since `started` gets a digest that
+// never matches, as the compiler may have read either content.
+Inputs record_inputs(const Recipe& recipe, const Strings& files, const Strings& watched,
+                     os::FileTime started);
 
 bool are_unchanged(const Recipe& recipe, const Inputs& inputs);
 

@@ -1,8 +1,7 @@
 #include "jit/jit.hpp"
 
 #include <map>
-#include <mutex>
-#include <thread>
+#include <memory>
 
 #include "base/log.hpp"
 #include "binary/library_facts.hpp"
@@ -10,28 +9,30 @@
 #include "jit/cache.hpp"
 #include "jit/digest.hpp"
 #include "jit/progress.hpp"
+#include "jit/trial_build.hpp"
 #include "os/file_lock.hpp"
 #include "os/files.hpp"
+#include "os/waiting.hpp"
 #include "select/judge.hpp"
 
 namespace archload::host {
 namespace {
 
-constexpr std::chrono::milliseconds kLockPollInterval{25};
+constexpr int kMostBuildsPerLoad = 3;
 
 // What this process knows of one build, whichever handle asked for it.
 struct Memory {
-  std::mutex building;
-  std::optional<Judgement> failure;  // guarded by memories_mutex
+  os::Task building;
+  // By the candidate's path, which the words name. Guarded by memories_mutex.
+  std::map<std::string, std::shared_ptr<const CompileError>> failures;
 };
 
-std::mutex memories_mutex;
+os::Mutex memories_mutex;
+os::Lazy<std::map<std::string, Memory>> memories;
 
 Memory& memory_of(const std::string& build_prefix) {
-  // Never destroyed, as another thread can still be building at exit.
-  static auto* const memories = new std::map<std::string, Memory>;
   const std::lock_guard lock(memories_mutex);
-  return (*memories)[build_prefix];
+  return memories.get()[build_prefix];
 }
 
 void refuse_if(const std::optional<Judgement>& reason) {
@@ -61,29 +62,32 @@ class Job {
     if (const std::optional<CachedBuild> cached = cache_.find(recipe_, prefix_)) {
       Judgement judgement = judge(read_library(cached->library), candidate_, {request_, target_});
       if (judgement.ok()) judgement.detail = "is built already, and " + judgement.detail;
-      return judgement;
+      if (judgement.ok() || os::is_file(cached->library)) return judgement;
     }
-    return {Verdict::kOk, fmt::format("would be built for {} with {}; {} math",
-                                      recipe_.target_text(), prepare().text(), recipe_.math())};
+    std::string detail;
+    with_toolchain([&](const Toolchain& toolchain) {
+      detail = fmt::format("would be built for {} with {}; {} math", recipe_.target_text(),
+                           toolchain.text(), recipe_.math());
+    });
+    return {Verdict::kOk, detail};
   }
 
   std::string build() const {
-    Memory& memory = memory_of(prefix_);
-    const std::lock_guard lock(memory.building);
+    const os::Turn turn(memory_of(prefix_).building);
     std::optional<CachedBuild> built = cache_.find(recipe_, prefix_);
     if (built) {
       log_debug("{} is in the cache: {}", recipe_.name, printable(built->library));
       mark_used(*built);
       return built->library;
     }
-    const Toolchain toolchain = prepare();
-    try {
-      return build_or_await(toolchain).library;
-    } catch (const CompileError& error) {
-      const std::lock_guard remembering(memories_mutex);
-      memory.failure = error.judgement;
-      throw;
-    }
+    // Kept from one toolchain to the next, so that those who wait don't each try the broken one.
+    os::FileLock lock(prefix_ + kLockSuffix);
+    with_toolchain([&](const Toolchain& toolchain) {
+      acquire(lock);
+      built = cache_.find(recipe_, prefix_);
+      if (!built) built = compile_and_publish(toolchain);
+    });
+    return built->library;
   }
 
  private:
@@ -94,34 +98,53 @@ class Job {
                           "\n"));
   }
 
-  // Throws for everything that is known to stop a build before it starts.
-  Toolchain prepare() const {
-    const Memory& memory = memory_of(prefix_);
-    if (const std::lock_guard lock(memories_mutex); memory.failure) {
-      throw BuildError(memory.failure->detail, memory.failure->remedy, memory.failure->output);
-    }
-    Toolchain toolchain{cxx_, std::nullopt};
-    if (target_.gpu) toolchain.nvcc = choose_nvcc(nvccs_, target_);
-    refuse_if(cache_.obstacle_to_building());
-    return toolchain;
+  std::string subject() const { return recipe_.name + " for " + recipe_.target_text(); }
+
+  std::shared_ptr<const CompileError> last_failure() const {
+    Memory& memory = memory_of(prefix_);
+    const std::lock_guard lock(memories_mutex);
+    return memory.failures[recipe_.origin];
   }
 
-  CachedBuild build_or_await(const Toolchain& toolchain) const {
+  void remember(const CompileError& error) const {
+    Memory& memory = memory_of(prefix_);
+    const std::lock_guard lock(memories_mutex);
+    memory.failures[recipe_.origin] = std::make_shared<CompileError>(error);
+  }
+
+  // Throws first for everything that is known to stop a build before it starts.
+  void with_toolchain(const std::function<void(const Toolchain&)>& use) const {
+    const std::shared_ptr<const CompileError> failure = last_failure();
+    if (failure && failure->inputs && are_unchanged(recipe_, *failure->inputs)) {
+      throw CompileError(*failure);
+    }
+    use_best_toolchain(cxx_, nvccs_, target_, [&](const Toolchain& toolchain) {
+      refuse_if(cache_.obstacle_to_building());
+      use(toolchain);
+    });
+  }
+
+  void acquire(os::FileLock& lock) const {
     os::make_folders(cache_.folder(), os::Access::kOwner);
     refuse_if(cache_.obstacle_to_loading());  // someone else may have made it first
-    os::FileLock lock(prefix_ + kLockSuffix);
-    const std::string what = recipe_.name + " for " + recipe_.target_text();
-    if (!lock.try_lock()) {
-      const int holder = lock.holder();
-      const Progress waiting(fmt::format("waiting for another process{} that is building {}",
-                                         holder != 0 ? fmt::format(" ({})", holder) : "", what));
-      while (!lock.try_lock()) std::this_thread::sleep_for(kLockPollInterval);
-    }
-    if (std::optional<CachedBuild> theirs = cache_.find(recipe_, prefix_)) return *theirs;
+    if (lock.try_lock()) return;
+    const int holder = lock.holder();
+    const Progress waiting(fmt::format("waiting for another process{} that is building {}",
+                                       holder != 0 ? fmt::format(" ({})", holder) : "", subject()));
+    while (!lock.try_lock()) os::pause();
+  }
+
+  CachedBuild compile_and_publish(const Toolchain& toolchain) const try {
     const Progress building(
-        fmt::format("building {} with {}, from {}", what, toolchain.text(), recipe_.origin));
+        fmt::format("building {} with {}, from {}", subject(), toolchain.text(), recipe_.origin));
+    // A log sink that loads has built it by now.
+    if (std::optional<CachedBuild> built = cache_.find(recipe_, prefix_)) return *built;
     return cache_.publish(recipe_, prefix_, compile(recipe_, toolchain, work_prefix(prefix_)),
                           toolchain.text());
+  } catch (const CompileError& error) {
+    blame_toolchain_if_due(toolchain, recipe_, error);
+    remember(error);
+    throw;
   }
 
   const Request& request_;
@@ -137,7 +160,12 @@ class Job {
 // Every failure is this candidate's verdict, so that the next one is tried.
 template <class Action>
 Build attempt(Action action) try {
+  const os::ForkGuard guard;
   return action();
+} catch (const os::Interrupted&) {
+  throw;
+} catch (const PassingError& error) {
+  return {error.judgement, "", true};
 } catch (const BuildError& error) {
   return {error.judgement, ""};
 } catch (const os::WriteError& error) {
@@ -146,7 +174,8 @@ Build attempt(Action action) try {
            fmt::format("was not built{}: {}", full ? ", as the disk is full" : "", error.what()),
            full ? "Free some space, or set ARCHLOAD_CACHE to a folder on another disk."
                 : "Set ARCHLOAD_CACHE to a folder that you can write."},
-          ""};
+          "",
+          true};
 } catch (const std::runtime_error& error) {
   std::string words = error.what();
   if (words.ends_with('.')) words.pop_back();
@@ -161,6 +190,23 @@ Judgement judge_source(const Request& request, const Candidate& candidate, const
 
 Build build_source(const Request& request, const Candidate& candidate, const Target& target) {
   return attempt([&] { return Build{{Verdict::kOk}, Job(request, candidate, target).build()}; });
+}
+
+Build load_source(const Request& request, const Candidate& candidate, const Target& target,
+                  const std::function<Judgement(const std::string& library)>& load) {
+  for (int builds = 0; builds < kMostBuildsPerLoad; ++builds) {
+    Build build = build_source(request, candidate, target);
+    if (!build.judgement.ok()) return build;
+    const std::optional<os::FileIdentity> found = os::identify(build.library);
+    build.judgement = load(build.library);
+    if (build.judgement.ok() || (found && found == os::identify(build.library))) return build;
+    log_debug("{} left the cache before it was loaded", printable(build.library));
+  }
+  return {{Verdict::kBuildFailed,
+           "was built, but removed from the cache each time before it could be loaded",
+           "Raise ARCHLOAD_CACHE_LIMIT, or stop what is clearing the cache."},
+          "",
+          true};
 }
 
 }  // namespace archload::host

@@ -1,6 +1,8 @@
-// The source tier: building a candidate on the spot.
+// The source tier: building a candidate on the spot. Failures are verdicts; only os::Interrupted is
+// thrown.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "select/report.hpp"
@@ -13,10 +15,16 @@ Judgement judge_source(const Request& request, const Candidate& candidate, const
 
 struct Build {
   Judgement judgement;
-  std::string library;  // when the judgement is ok
+  std::string library;    // when the judgement is ok
+  bool may_pass = false;  // the failure is not to be remembered, as with a full disk
 };
 
 // The built library, from the cache if it is there.
 Build build_source(const Request& request, const Candidate& candidate, const Target& target);
+
+// The same, with the judgement of `load`. A library that leaves the cache before it is loaded is
+// built again.
+Build load_source(const Request& request, const Candidate& candidate, const Target& target,
+                  const std::function<Judgement(const std::string& library)>& load);
 
 }  // namespace archload::host

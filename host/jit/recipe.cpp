@@ -12,7 +12,7 @@ namespace archload::host {
 namespace {
 
 // Raise it with any change to the command lines or to the cache's records.
-constexpr const char* kRecipeFormat = "1";
+constexpr const char* kRecipeFormat = "2";
 constexpr uint64_t kLargestSource = 256 << 20;
 
 // Beside the candidate, or inside a folder, so that a project serves as a root and under one.
@@ -80,8 +80,12 @@ std::string installed_file(const std::string& name) {
                    "Install archload with its headers and its CMake package.");
 }
 
-// The `a` form holds all of a GPU's instructions, and nothing built here runs on another.
-Arch exact_arch(Version gpu) { return {gpu, gpu.major >= 9 ? 'a' : '\0'}; }
+// Adds the file's folder if it is new.
+std::string numbered_name(Strings& folders, const std::string& file) {
+  append_unique(folders, os::parent_path(file));
+  const auto folder = std::find(folders.begin(), folders.end(), os::parent_path(file));
+  return fmt::format("{}/{}", folder - folders.begin(), os::file_name(file));
+}
 
 }  // namespace
 
@@ -102,9 +106,11 @@ std::string Recipe::fingerprint() const {
                 std::to_string(include_count),
                 digest_of_file(version_script)};
   for (const std::string& unit : units) parts.push_back(unit + digest_of_file(locate(unit)));
+  for (const auto& [macro, definition] : flags.macros)
+    parts.push_back(definition.value_or("!" + macro));
   for (const Strings* list :
-       {&flags.library_dirs, &flags.library_files, &flags.library_names, &flags.definitions,
-        &flags.common, &flags.host, &flags.nvcc, &flags.linker}) {
+       {&flags.library_dirs, &flags.library_files, &flags.library_names, &forced_includes,
+        &flags.standard, &flags.host, &flags.nvcc, &flags.linker}) {
     parts.push_back(std::to_string(list->size()));
     parts.insert(parts.end(), list->begin(), list->end());
   }
@@ -116,7 +122,7 @@ Recipe make_recipe(const Request& request, const Candidate& candidate, const Tar
   recipe.name = request.name;
   recipe.origin = candidate.path;
   recipe.flags = sort_flags(settings_for(request, candidate.path));
-  if (target.gpu) recipe.arch = exact_arch(*target.gpu);
+  recipe.gpu = target.gpu;
   recipe.fast_math = folder_implies_fast_math(candidate.variant) ||
                      recipe.flags.ask_for_fast_math(target.gpu.has_value());
   const Strings files = files_for(request, candidate, target);
@@ -132,10 +138,9 @@ Recipe make_recipe(const Request& request, const Candidate& candidate, const Tar
   const std::string own_header = installed_file("include/archload/plugin.h");
   append_unique(folders, os::parent_path(os::parent_path(own_header)));
   recipe.include_count = folders.size();
-  for (const std::string& file : files) {
-    append_unique(folders, os::parent_path(file));
-    const auto folder = std::find(folders.begin(), folders.end(), os::parent_path(file));
-    recipe.units.push_back(fmt::format("{}/{}", folder - folders.begin(), os::file_name(file)));
+  for (const std::string& file : files) recipe.units.push_back(numbered_name(folders, file));
+  for (const std::string& file : recipe.flags.forced_includes) {
+    recipe.forced_includes.push_back(file.starts_with('/') ? numbered_name(folders, file) : file);
   }
   return recipe;
 }

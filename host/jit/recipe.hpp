@@ -12,8 +12,8 @@ namespace archload::host {
 
 struct Recipe {
   std::string name;
-  std::string origin;        // the candidate's path
-  std::optional<Arch> arch;  // none: CPU code, by the C++ compiler alone
+  std::string origin;          // the candidate's path
+  std::optional<Version> gpu;  // none: CPU code, by the C++ compiler alone
   bool fast_math = false;
   std::string version_script;
   Flags flags;
@@ -22,12 +22,13 @@ struct Recipe {
   // them, then the sources' own. The cache knows files as "NUMBER/name", so a project can move.
   Strings folders;
   size_t include_count = 0;
-  Strings units;  // the files to compile, in that form
+  Strings units;            // the files to compile, in that form
+  Strings forced_includes;  // in that form too, or bare names
 
-  // The path of a file in that form. An absolute path stays as it is.
+  // The path of a file in that form. Any other path stays as it is.
   std::string locate(const std::string& file) const;
 
-  std::string target_text() const { return arch ? Arch{arch->capability}.folder() : "cpu"; }
+  std::string target_text() const { return gpu ? Arch{*gpu}.folder() : "cpu"; }
   const char* math() const { return fast_math ? "fast" : "precise"; }
 
   // All of the above that shapes the library, with the sources' contents.

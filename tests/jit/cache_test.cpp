@@ -155,6 +155,26 @@ TEST_F(Cache, DropsTheLeastRecentlyUsedBuild) {
   EXPECT_MENTIONS(load().first_line(), "ARCHLOAD_CACHE_LIMIT is 'plenty'");
 }
 
+TEST_F(Cache, ItsLimitIsASizeAsPeopleWriteThem) {
+  const std::pair<const char*, std::string> sizes[] = {{"1.5G", "1500000000"},
+                                                       {"1GiB", "1073741824"},
+                                                       {"2147483648", "2147483648"},
+                                                       {" 0.5 gi\r", "536870912"},
+                                                       {"2T", "2000000000000"},
+                                                       {"512MiB", "536870912"},
+                                                       {"100B", "100"},
+                                                       {"1e9", "1000000000"},
+                                                       {".5kB", "500"}};
+  for (const auto& [typed, bytes] : sizes) {
+    environment["ARCHLOAD_CACHE_LIMIT"] = typed;
+    EXPECT_MENTIONS(cache_command({"list", "--json"}).all(), "\"limit\": " + bytes + ",");
+  }
+  for (const std::string typed : {"-1G", "G", "1,5G", "1.5.2G", "nan", "inf", "1iB", "5 GB each"}) {
+    environment["ARCHLOAD_CACHE_LIMIT"] = typed;
+    EXPECT_MENTIONS(cache_command({"list"}).all(), "ARCHLOAD_CACHE_LIMIT is '" + typed + "'");
+  }
+}
+
 TEST_F(Cache, SweepsWhatOldBuildsLeft) {
   const std::string stem = cache + "/old.cpu." + std::string(24, '0');
   const std::string abandoned = make_folder(stem + ".work-aaaaaa");

@@ -7,19 +7,11 @@
 #include <list>
 #include <thread>
 
-#include "jit/fixture.hpp"
+#include "jit/api_fixture.hpp"
 #include "support/libraries.hpp"
 
 namespace archload::test {
 namespace {
-
-template <class Condition>
-bool eventually(Condition holds) {
-  for (int tries = 0; tries < 6000 && !holds(); ++tries) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  return holds();
-}
 
 Arguments with_errors_to(const std::string& path, Arguments command) {
   command.insert(command.begin(), {"sh", "-c", R"(exec "$@" 2>"$0")", path});
@@ -93,7 +85,6 @@ INSTANTIATE_TEST_SUITE_P(Locks, WithoutLocks, testing::Values("0", "errno = ENOL
 TEST_F(Together, AKilledBuildLeavesNoLockAndNoLibrary) {
   start();
   ASSERT_TRUE(eventually([&] { return compilations() == 1; }));
-  // Only the host: its compiler lives on, and must not hold the lock.
   kill(ranks.front().pid(), SIGKILL);
   siginfo_t ending{};
   waitid(P_PID, ranks.front().pid(), &ending, WEXITED | WNOWAIT);

@@ -30,6 +30,36 @@ ARCHLOAD_PLUGIN(demo, )" +
          version + ")\n";
 }
 
+// The same through the C header, which compiles ten times faster.
+inline std::string small_plugin(const std::string& version, const std::string& before = "") {
+  return before + R"cpp(
+#include <archload/plugin.h>
+#ifdef ARCHLOAD_WITH_CUDA
+           __global__ void fill(int* out) { *out = 1; }
+#endif
+ARCHLOAD_DECLARE_MANIFEST(manifest, "demo",)cpp" +
+         version +
+         R"cpp(                              );
+                                             ARCHLOAD_DECLARE_OP(record, "answer(Tensor! out)");
+                                             static archload_status answer(const archload_frame* frame) {
+                                               *static_cast<int*>(frame->args[0].as.tensor->data) = 42;
+                                               return ARCHLOAD_OK;
+                                             }
+                                             static const archload_op_def op = {.size = sizeof op,
+                                                                                .record = record,
+                                                                                .call = answer};
+                                             static const archload_op_def* const ops[] = {&op, nullptr};
+                                             static const archload_plugin_table table = {
+                                                 .size = sizeof table,
+                                                 .abi_version = 1,
+                                                 .manifest = manifest,
+                                                 .ops = ops};
+                                             const archload_plugin_table* archload_plugin_entry(uint32_t) {
+                                               return &table;
+                                             }
+         )cpp";
+}
+
 inline std::string write_script(const std::string& path, const std::string& lines) {
   chmod(write_file(path, "#!/bin/sh\n" + lines + "\n").c_str(), 0755);
   return path;
@@ -85,6 +115,10 @@ class SourceBuild : public testing::Test {
       if (entry.path().string().ends_with(suffix)) paths.push_back(entry.path());
     }
     return paths;
+  }
+
+  void set_flags(const std::string& json_list) const {
+    write_file(root + "/demo.build.json", R"({"flags": )" + json_list + "}");
   }
 
   void move_cache(const std::string& path) { environment["ARCHLOAD_CACHE"] = cache = path; }

@@ -1,29 +1,11 @@
 // Builds for a GPU, which need nvcc but no GPU.
 #include <csignal>
 
-#include "jit/fixture.hpp"
+#include "jit/gpu_fixture.hpp"
 #include "support/libraries.hpp"
 
 namespace archload::test {
 namespace {
-
-class GpuBuild : public SourceBuild {
- protected:
-  // An nvcc that answers questions about itself, and compiles nothing.
-  std::string toolkit(const std::string& release, const std::string& gpus) const {
-    const std::string folder = dir / ("cuda-" + release);
-    write_script(folder + "/bin/nvcc",
-                 "case $1 in\n--version) echo 'Cuda compilation tools, release " + release +
-                     ", V1';;\n--list-gpu-code) printf 'sm_%s\\n' " + gpus +
-                     ";;\n*) exit 1;;\nesac");
-    return folder + "/bin";
-  }
-
-  void put_first_on_path(const std::string& folders) {
-    environment["PATH"] = folders + ":" + getenv("PATH");
-    environment["CUDA_HOME"] = environment["CUDA_PATH"] = environment["CUDACXX"] = "";
-  }
-};
 
 TEST_F(GpuBuild, EachKindOfGpuGetsItsOwnSassAndAHitStartsNoProcess) {
   SKIP_WITHOUT_NVCC();
@@ -119,12 +101,12 @@ TEST_F(GpuBuild, WhenNoNvccFitsAllAreListed) {
   put_first_on_path(toolkit("11.4", "70 80") + ":" + toolkit("12.4", "80 90"));
   const std::string from_pip = dir / "site/nvidia/cu13/bin/nvcc";
   copy_file(toolkit("13.0", "90 120") + "/nvcc", from_pip);
-  const Result result = load({"--gpu", "sm290", "--site-packages", dir / "site"});
+  const Result result = load({"--gpu", "sm35", "--site-packages", dir / "site"});
   EXPECT_MENTIONS(result.first_line(),
-                  "cuda-11.4/bin/nvcc (via PATH) is CUDA 11.4, too old for sm290",
+                  "cuda-11.4/bin/nvcc (via PATH) is CUDA 11.4, too new for sm35",
                   "cuda-12.4/bin/nvcc", from_pip + " (via pip)", "CUDA_HOME");
   EXPECT_FALSE(exists(cache));
-  environment["STAND_IN_GPUS"] = "29.0";
+  environment["STAND_IN_GPUS"] = "3.5";
   EXPECT_MENTIONS(run_archload({"doctor"}, {environment}).out, "CUDA 11.4, for sm70 to sm80",
                   "unfit-nvcc");
 }

@@ -102,6 +102,60 @@ TEST_F(Rebuild, AStaticLibraryChanges) {
   EXPECT_EQ(compilations(), 2);
 }
 
+// The archive's code prints a mark when the plugin is loaded.
+class Relink : public SourceBuild, public testing::WithParamInterface<const char*> {
+ protected:
+  void make_archives(const std::string& mark) const {
+    const std::string code = write_file(
+        dir / "helper.c",
+        "#include <stdio.h>\nint helper(void) { return printf(\"mark " + mark + "\\n\"); }");
+    const std::string object = make_folder(root + "/lib") + "/helper.o";
+    ASSERT_EQ(run({ARCHLOAD_TEST_C_COMPILER, "-fPIC", "-c", code, "-o", object}).status, 0);
+    ASSERT_EQ(run({"ar", "rc", root + "/lib/libh.a", object}).status, 0);
+    if (!exists(root + "/lib/libthin.a")) run({"ar", "rcT", root + "/lib/libthin.a", object});
+  }
+};
+
+TEST_P(Relink, HoweverAnArchiveIsNamedItsNewCodeRuns) {
+  write_file(source, small_plugin("\"1\"", "extern \"C\" int helper();\nint used = helper();"));
+  environment["LIBRARY_PATH"] = root + "/lib";
+  write_file(root + "/lib/libscript.so", "INPUT(-lh)");
+  set_flags(GetParam());
+  make_archives("one");
+  EXPECT_MENTIONS(load().all(), "mark one");
+  EXPECT_MENTIONS(load().all(), "mark one");
+  EXPECT_EQ(compilations(), 1);
+  make_archives("two");
+  EXPECT_MENTIONS(load().all(), "mark two");
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Flags, Relink,
+    testing::Values(R"(["-Llib", "-l:libh.a"])", R"(["-lh"])", R"(["-lthin"])", R"(["-lscript"])",
+                    R"(["lib/helper.o"])",
+                    R"(["-Wl,--whole-archive,lib/libh.a,--no-whole-archive"])"));
+
+TEST_F(Rebuild, TwoCheckoutsEachForceTheirOwnHeader) {
+  // Beside the build file, in the working directory, and through a relative CPATH.
+  const std::pair<std::string, const char*> ways[] = {
+      {"/plugin", R"(["-include", "pre.h"])"}, {"", R"(["-include pre.h"])"}, {"/headers", "[]"}};
+  environment["CPATH"] = "headers";
+  int number = 0;
+  for (const auto& [place, flags] : ways) {
+    for (int twice = 0; twice < 2; ++twice) {
+      const std::string checkout = "checkout" + std::to_string(++number);
+      root = dir / checkout + "/plugin";
+      write_file(root + "/demo.cu",
+                 small_plugin("VERSION", "#ifndef VERSION\n#include <pre.h>\n#endif"));
+      write_file(dir / checkout + place + "/pre.h", "#define VERSION \"" + checkout + "\"");
+      const auto load_there = [&] { return run(command(), {environment, dir / checkout}).all(); };
+      set_flags(flags);
+      EXPECT_MENTIONS(load_there(), "version " + checkout);
+      EXPECT_OMITS(load_there(), "building");
+    }
+  }
+}
+
 TEST_F(Rebuild, ANewHeaderHidesAnOldOne) {
   write_file(source, plugin_source("VERSION", "#include <version.h>"));
   write_file(root + "/demo.build.json", R"({"include_dirs": ["early", "late"]})");

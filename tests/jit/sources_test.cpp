@@ -3,32 +3,10 @@
 #include <csignal>
 #include <thread>
 
-#include "jit/fixture.hpp"
+#include "jit/api_fixture.hpp"
 
 namespace archload::test {
 namespace {
-
-int call_answer(const Plugin& plugin) {
-  int out = 0;
-  plugin.op("answer")(TensorView(&out, cpu(), {1}));
-  return out;
-}
-
-// For tests that call the library, and so must set their own variables.
-class SourceApi : public SourceBuild {
- protected:
-  SourceApi() {
-    setenv("ARCHLOAD_CACHE", cache.c_str(), 1);
-    setenv("CXX", environment["CXX"].c_str(), 1);
-    options.roots = {root};
-  }
-  ~SourceApi() override {
-    unsetenv("ARCHLOAD_CACHE");
-    unsetenv("CXX");
-  }
-
-  Options options;
-};
 
 TEST_F(SourceBuild, SaysWhatItBuildsAndIsQuietOnAHit) {
   EXPECT_MENTIONS(load().err, "building demo for cpu with c++, from " + source);
@@ -182,6 +160,27 @@ TEST_F(SourceApi, RemembersAFailureUntilTheSourceChanges) {
   EXPECT_EQ(compilations(), 1);
   write_file(source, plugin_source("\"1\""));
   EXPECT_EQ(call_answer(open("demo", options)), 42);
+}
+
+TEST_F(SourceApi, AFailureIsForgottenWhenItsCauseIsMended) {
+  const auto error = [&] {
+    const Plugin plugin = open("demo", options);
+    return plugin.try_load(cpu()) == ARCHLOAD_OK ? "loaded" : plugin.report(cpu()).text();
+  };
+  write_file(source, small_plugin("\"1\"", "#include \"part.h\""));
+  write_file(root + "/demo.build.json", R"({"flags": ["-L."], "libraries": ["late"]})");
+  EXPECT_MENTIONS(error(), "part.h: No such file");
+  write_file(root + "/part.h", "#error broken header");
+  EXPECT_MENTIONS(error(), root + "/part.h", "broken header");
+
+  // The same files, in another project.
+  std::filesystem::copy(root, dir / "other");
+  options.roots = {dir / "other"};
+  EXPECT_MENTIONS(error(), dir / "other/part.h");
+  write_file(dir / "other/part.h", "");
+  EXPECT_MENTIONS(error(), "does not link", "-llate");
+  write_file(dir / "other/liblate.a", "!<arch>\n");
+  EXPECT_EQ(error(), "loaded");
 }
 
 TEST_F(SourceApi, FastMathIsDeclaredAndStaysInsideThePlugin) {
