@@ -1,4 +1,4 @@
-# archload_add_plugin(NAME SOURCES file...
+# archload_add_plugin(NAME SOURCES file... [GPU_ONLY]
 #   [EXCLUDE sm90|sm100|generic...] [MIN_ARCH 80] [TAG cu13] [CUDA_RUNTIME static|shared]
 #   [CUDA_SOURCES file...] [INCLUDE_DIRECTORIES dir...] [DEFINITIONS def...]
 #   [CUDA_OPTIONS option...] [LIBRARIES library...]
@@ -44,7 +44,7 @@ macro(_archload_parse function positional flags values lists)
 endmacro()
 
 function(_archload_add_plugin name)
-  _archload_parse(archload_add_plugin 1 NO_INSTALL "MIN_ARCH;OUTPUT_ROOT;INSTALL_ROOT" EXCLUDE)
+  _archload_parse(archload_add_plugin 1 "NO_INSTALL;GPU_ONLY" "MIN_ARCH;OUTPUT_ROOT;INSTALL_ROOT" EXCLUDE)
   foreach(keyword ARCHITECTURES MATH)
     if(keyword IN_LIST ARGN)
       message(FATAL_ERROR "archload_add_plugin(${name}): ${keyword} belongs to archload_add_variant")
@@ -66,7 +66,8 @@ function(_archload_add_plugin name)
   endif()
 
   add_custom_target(${plugin})
-  foreach(keyword IN LISTS shared_lists ITEMS TAG CUDA_RUNTIME MIN_ARCH OUTPUT_ROOT INSTALL_ROOT)
+  foreach(keyword IN LISTS shared_lists ITEMS
+      TAG CUDA_RUNTIME MIN_ARCH OUTPUT_ROOT INSTALL_ROOT GPU_ONLY)
     set_property(TARGET ${plugin} PROPERTY ARCHLOAD_${keyword} "${arg_${keyword}}")
   endforeach()
 
@@ -133,6 +134,9 @@ function(archload_add_variant name folder)
   _archload_configure_variant()
   if(with_cuda)
     _archload_configure_cuda()
+    if(cpu_is_assumed)
+      _archload_guard_launches()
+    endif()
   endif()
 
   add_dependencies(${plugin} ${target})
@@ -166,8 +170,11 @@ macro(_archload_fill_variant_defaults)
   elseif(NOT arg_MATH MATCHES "^(fast|precise)$")
     message(FATAL_ERROR "${name}: MATH is fast or precise, not '${arg_MATH}'")
   endif()
-  if(NOT DEFINED arg_CPU AND folder MATCHES "^(sm100|generic)$")
+  get_property(gpu_only TARGET ${plugin} PROPERTY ARCHLOAD_GPU_ONLY)
+  set(cpu_is_assumed FALSE)
+  if(NOT DEFINED arg_CPU AND NOT gpu_only AND folder MATCHES "^(sm100|generic)$")
     set(arg_CPU ON)
+    set(cpu_is_assumed TRUE)
   endif()
   if(NOT arg_CUDA_RUNTIME)
     set(arg_CUDA_RUNTIME static)
@@ -220,4 +227,20 @@ function(_archload_configure_cuda)
   target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
   set_target_properties(${target} PROPERTIES
     CUDA_ARCHITECTURES OFF CUDA_RUNTIME_LIBRARY ${arg_CUDA_RUNTIME})
+endfunction()
+
+# Nobody said that this variant has CPU code, so an op that launches on CPU tensors is stopped.
+function(_archload_guard_launches)
+  set(suffix cu)
+  if(CMAKE_CXX_COMPILER_LOADED)
+    set(suffix cpp)
+  endif()
+  set(source "${CMAKE_CURRENT_BINARY_DIR}/archload_launch_guard.${suffix}")
+  file(CONFIGURE OUTPUT "${source}" CONTENT "#include <archload/detail/launch_guard.hpp>\n")
+  target_sources(${target} PRIVATE "${source}")
+  target_compile_definitions(${target} PRIVATE ARCHLOAD_GUARD_LAUNCHES)
+  foreach(function __cudaPushCallConfiguration cudaLaunchKernel cudaLaunchKernelExC
+      cudaLaunchCooperativeKernel cudaMemcpy cudaMemcpyAsync)
+    target_link_options(${target} PRIVATE LINKER:--wrap=${function})
+  endforeach()
 endfunction()

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/log.hpp"
+#include "os/waiting.hpp"
 #include "select/report.hpp"
 
 namespace archload::host {
@@ -77,6 +78,10 @@ archload_report* archload_last_report() {
   } catch (const std::exception&) {
     return nullptr;
   }
+}
+
+void archload_set_interrupt_check(archload_interrupt_check check, void* context) {
+  os::set_interrupt_check(check, context);
 }
 
 void archload_set_log_sink(archload_log_sink sink, void* context) { set_log_sink(sink, context); }

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "load/sized.hpp"
 
 namespace archload::host {
 
@@ -34,6 +35,9 @@ T* required(T* pointer, const char* name) {
   return pointer;
 }
 
+// A larger size was never set, and is not followed.
+constexpr size_t kMostStructBytes = 4096;
+
 // The caller's struct may be older and shorter than ours, or newer and longer.
 template <class Struct>
 Struct read_sized(const Struct* given, const char* name) {
@@ -41,6 +45,15 @@ Struct read_sized(const Struct* given, const char* name) {
   if (given == nullptr) return whole;
   if (given->size < sizeof given->size) {
     fail(ARCHLOAD_INVALID_ARGUMENT, "{0}.size is not set. Set it to sizeof({0})", name);
+  }
+  if (given->size > kMostStructBytes) {
+    fail(ARCHLOAD_INVALID_ARGUMENT, "{0}.size is {1}. Set it to sizeof({0})", name, given->size);
+  }
+  if (sets_unknown_field(*given)) {
+    fail(ARCHLOAD_INVALID_ARGUMENT,
+         "{} sets a field that archload {} does not know. Upgrade archload, or zero the struct "
+         "first",
+         name, ARCHLOAD_VERSION_TEXT);
   }
   std::memcpy(&whole, given, std::min<size_t>(given->size, sizeof whole));
   return whole;

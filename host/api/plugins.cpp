@@ -1,7 +1,9 @@
 // The C API: opening plugins and calling their ops.
 #include "api/boundary.hpp"
 #include "api/op_list.hpp"
+#include "load/binding.hpp"
 #include "load/plugin.hpp"
+#include "os/fork_safety.hpp"
 
 using namespace archload::host;
 
@@ -9,7 +11,7 @@ struct archload_plugin {
   explicit archload_plugin(Request request) : plugin(std::move(request)) {}
 
   mutable Plugin plugin;
-  mutable std::mutex lists_mutex;
+  mutable os::Mutex lists_mutex;
   mutable std::map<const Variant*, OpList> lists;  // null: the ops of every variant
 };
 
@@ -47,7 +49,7 @@ archload_status with_call_options(const archload_value* args, size_t arg_count,
     if (args == nullptr && arg_count != 0) [[unlikely]]
       required(args, "args");
     if (options == nullptr) return action(kDefaults);
-    if (options->size >= sizeof *options) [[likely]]
+    if (options->size == sizeof *options) [[likely]]
       return action(*options);
     action(read_sized(options, "archload_call_options"));
   });
@@ -103,6 +105,13 @@ archload_status archload_list_ops(const archload_plugin* plugin, archload_device
   return guarded([&] {
     const Variant* variant =
         device.type == ARCHLOAD_DEVICE_ANY ? nullptr : plugin_of(plugin).load(device).variant;
+    {
+      const std::lock_guard lock(required(plugin, "plugin")->lists_mutex);
+      if (const auto known = plugin->lists.find(variant); known != plugin->lists.end()) {
+        *required(ops, "ops") = known->second.data();
+        return;
+      }
+    }
     std::vector<Schema> schemas =
         variant != nullptr ? variant->ops() : plugin_of(plugin).declared_ops();
     const std::lock_guard lock(plugin->lists_mutex);
@@ -123,6 +132,20 @@ archload_status archload_call(const archload_op* op, const archload_value* args,
                               const archload_call_options* options) {
   return with_call_options(args, arg_count, options, [&](const archload_call_options& whole) {
     op_of(op).call(args, arg_count, whole);
+  });
+}
+
+archload_status archload_call_returning(const archload_op* op, const archload_value* args,
+                                        size_t arg_count, const archload_call_options* options,
+                                        const archload_allocator* allocator,
+                                        archload_value* result) {
+  return with_call_options(args, arg_count, options, [&](const archload_call_options& whole) {
+    archload_allocator adjusted;
+    if (allocator != nullptr && allocator->size != sizeof *allocator) {
+      allocator = &(adjusted = read_sized(allocator, "archload_allocator"));
+    }
+    if (allocator != nullptr) required(allocator->allocate, "allocator->allocate");
+    op_of(op).call(args, arg_count, whole, {allocator, result});
   });
 }
 

@@ -6,11 +6,10 @@
 
 #include "base/error.hpp"
 #include "binary/limits.hpp"
+#include "binary/op_records.hpp"
 
 namespace archload::host {
 namespace {
-
-using Records = std::multimap<std::string_view, std::string_view>;
 
 Records split_records(std::string_view section) {
   Records records;
@@ -59,6 +58,7 @@ std::vector<Schema> parse_ops(const Records& records) {
            error.what());
     }
   }
+  apply_op_records(records, by_name);
   std::vector<Schema> ops;
   ops.reserve(by_name.size());
   for (auto& [name, schema] : by_name) ops.push_back(std::move(schema));
@@ -67,7 +67,17 @@ std::vector<Schema> parse_ops(const Records& records) {
 
 }  // namespace
 
-bool Manifest::abi_is_served() const { return abi >= 1 && abi <= ARCHLOAD_ABI_VERSION; }
+bool Manifest::abi_is_served() const { return abi >= 1 && abi <= ARCHLOAD_HOST_ABI_VERSION; }
+
+std::string Manifest::unmet_need() const {
+  if (!abi_is_served()) {
+    return fmt::format("has plugin ABI {}, and this host serves up to {}", abi,
+                       ARCHLOAD_HOST_ABI_VERSION);
+  }
+  if (unknown_features.empty()) return "";
+  return fmt::format("needs the feature {}, which this host lacks",
+                     in_quotes(unknown_features[0].substr(0, 200)));
+}
 
 Manifest parse_manifest(std::string_view section) {
   const Records records = split_records(section);
@@ -86,7 +96,13 @@ Manifest parse_manifest(std::string_view section) {
   manifest.has_cpu_code = choice(records, "cpu", "1", "0");
   manifest.cuda = Version::parse(single(records, "cuda"));
   if (!manifest.cuda && single(records, "cuda") != "none") reject_value(records, "cuda");
-  manifest.ops = parse_ops(records);
+  for (auto [record, end] = records.equal_range("needs"); record != end; ++record) {
+    for (const std::string& feature : unknown_features(record->second)) {
+      manifest.unknown_features.push_back(feature);
+    }
+  }
+  // Such a feature may change what the other records mean.
+  if (manifest.unknown_features.empty()) manifest.ops = parse_ops(records);
   return manifest;
 }
 

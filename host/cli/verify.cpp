@@ -39,6 +39,7 @@ Verification run_all(const VerifyArgs& args) {
   request.precise = false;
   request.variant.clear();
   request.required_ops.clear();
+  if (request.disabled) Plugin(request).load(cpu());  // throws the report of that
   Verification result;
   for (Runner& runner : load_runners(request, args.plugin.device)) {
     result.failed += runner.is_broken() ? 1 : 0;
@@ -57,8 +58,17 @@ Verification run_all(const VerifyArgs& args) {
   return result;
 }
 
-std::string summary_of(const Verification& result) {
-  if (result.failed > 0) return fmt::format("FAILED: {}.", count_text(result.failed, "problem"));
+bool ran_on_a_gpu(const Verification& result) {
+  for (const Comparison& comparison : result.comparisons) {
+    for (const Outcome& outcome : comparison.outcomes) {
+      const bool ran = outcome.status != Outcome::Status::kAbsent;
+      if (ran && outcome.runner->device.type == ARCHLOAD_DEVICE_CUDA) return true;
+    }
+  }
+  return false;
+}
+
+std::string verdict_of(const Verification& result) {
   if (result.compared == 0 && result.runners.size() == 1) {
     return fmt::format("Nothing to compare: only {} on {} runs here, so no result was checked.",
                        result.runners[0].variant_text(), device_text(result.runners[0].device));
@@ -67,6 +77,11 @@ std::string summary_of(const Verification& result) {
   const size_t left = result.comparisons.size() - result.compared;
   return fmt::format("Passed: {} within tolerance{}.", count_text(result.compared, "example"),
                      left == 0 ? "" : fmt::format("; nothing to compare for {} more", left));
+}
+
+std::string summary_of(const Verification& result) {
+  if (result.failed > 0) return fmt::format("FAILED: {}.", count_text(result.failed, "problem"));
+  return verdict_of(result) + (ran_on_a_gpu(result) ? "" : " No kernel ran on a GPU.");
 }
 
 void print_outcome(const Outcome& outcome) {
@@ -143,6 +158,7 @@ Json verification_json(const Verification& result, bool passed) {
     entry["detail"] = runner.candidate.judgement.detail;
     json["not_run"].push_back(entry);
   }
+  json["ran_on_gpu"] = ran_on_a_gpu(result);
   return json;
 }
 

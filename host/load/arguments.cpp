@@ -1,21 +1,34 @@
 #include "load/arguments.hpp"
 
-#include <bitset>
+#include <algorithm>
 
 #include "base/text.hpp"
 #include "cuda/devices.hpp"
 
 namespace archload::host {
+namespace {
+
+bool is_list(uint32_t tag) {
+  return tag >= ARCHLOAD_VALUE_INT_LIST && tag <= ARCHLOAD_VALUE_TENSOR_LIST;
+}
+
+}  // namespace
 
 Signature::Signature(const Schema& from) : schema(from), total(from.args.size()) {
   for (size_t index = 0; index < total; ++index) {
     const SchemaArg& arg = schema.args[index];
     params[index] = {arg.tag, arg.written ? uint32_t{ARCHLOAD_VALUE_READ_ONLY} : 0};
-    if (arg.default_value) {
-      defaults[index] = arg.default_value->value();
-    } else {
-      least_positional = index + 1;
-    }
+    const DeclaredOutput* output = schema.output_at(index);
+    is_output[index] = output != nullptr;
+    if (arg.default_value) defaults[index] = arg.default_value->value(default_lists[index]);
+    if (!arg.default_value || output != nullptr) least_positional = index + 1;
+    if (!arg.keyword_only) most_positional = index + 1;
+  }
+  const auto needs_host = [](const DeclaredOutput& output) {
+    return !output.by_default || output.is_deferred;
+  };
+  if (schema.result_tag != ARCHLOAD_VALUE_NONE || std::ranges::any_of(schema.outputs, needs_host)) {
+    least_positional = most_positional + 1;
   }
 }
 
@@ -31,8 +44,16 @@ BoundArguments::BoundArguments(const Signature& signature, archload_device devic
   }
 }
 
-void BoundArguments::reject(size_t index, const std::string& problem) const {
-  throw ArgumentError(fmt::format("'{}' {}", signature_.schema.args[index].name, problem));
+void BoundArguments::reject(Place place, const std::string& problem) const {
+  const std::string item = place.item < 0 ? "" : fmt::format("[{}]", place.item);
+  throw ArgumentError(
+      fmt::format("'{}{}' {}", signature_.schema.args[place.index].name, item, problem));
+}
+
+void BoundArguments::reject_type(size_t index) const {
+  const SchemaArg& arg = signature_.schema.args[index];
+  reject(index, fmt::format("must be {}{}, not {}", type_name(arg.tag),
+                            arg.optional ? " or None" : "", type_name(values_[index].tag)));
 }
 
 void BoundArguments::arrange(const archload_value* args, size_t count,
@@ -44,8 +65,10 @@ void BoundArguments::arrange(const archload_value* args, size_t count,
     throw ArgumentError("the keywords do not match the arguments");
   }
   const size_t positional = count - options.keyword_count;
-  if (positional > total) {
-    throw ArgumentError(fmt::format("takes at most {} arguments, not {}. Its schema is {}", total,
+  if (positional > signature_.most_positional) {
+    throw ArgumentError(fmt::format("takes at most {} arguments{}, not {}. Its schema is {}",
+                                    signature_.most_positional,
+                                    signature_.most_positional < total ? " by position" : "",
                                     positional, printable(schema.text)));
   }
   std::bitset<ARCHLOAD_MAX_ARGS> given;
@@ -66,7 +89,7 @@ void BoundArguments::arrange(const archload_value* args, size_t count,
   }
   for (size_t index = 0; index < total; ++index) {
     if (given[index]) continue;
-    if (!schema.args[index].default_value) {
+    if (!schema.args[index].default_value && !signature_.is_output[index]) {
       reject(index, "is missing. The schema is " + printable(schema.text));
     }
     values_[index] = signature_.defaults[index];
@@ -76,56 +99,104 @@ void BoundArguments::arrange(const archload_value* args, size_t count,
 void BoundArguments::convert(size_t index) {
   archload_value& value = values_[index];
   const SchemaArg& arg = signature_.schema.args[index];
-  if (value.tag == ARCHLOAD_VALUE_NONE && arg.optional) return;
+  if (value.tag == ARCHLOAD_VALUE_NONE && (arg.optional || signature_.is_output[index])) return;
   if (value.tag == ARCHLOAD_VALUE_INT && arg.tag == ARCHLOAD_VALUE_FLOAT) {
     value.tag = ARCHLOAD_VALUE_FLOAT;
     value.as.real = static_cast<double>(value.as.integer);
+  } else if (is_list(value.tag) && is_list(arg.tag)) {
+    convert_list(index);
   } else if (value.tag != arg.tag) {
-    reject(index, fmt::format("must be {}{}, not {}", type_name(arg.tag),
-                              arg.optional ? " or None" : "", type_name(value.tag)));
+    reject_type(index);
   } else if (value.tag == ARCHLOAD_VALUE_STRING) {
     reject(index, "is a null string");
-  } else if ((value.flags & signature_.params[index].refused_flags) != 0) {
-    reject(index, "is read-only, and the op writes it");
-  } else {
-    normalise_tensor(index);
+  } else if (value.tag == ARCHLOAD_VALUE_TENSOR) {
+    convert_tensor(index, value, copies_[index]);
+  } else if (value.as.dtype.bits == 0 || value.as.dtype.lanes == 0) {
+    reject(index, "is a dtype of no size");
   }
 }
 
-void BoundArguments::check_device(size_t index, archload_device device) const {
-  if (device.type == ARCHLOAD_DEVICE_ANY) reject(index, "has no device");
+void BoundArguments::convert_list(size_t index) {
+  archload_value& value = values_[index];
+  const uint32_t wanted = signature_.params[index].tag;
+  if (!is_sound(value.as.list)) reject(index, "is a list with a null pointer or a negative count");
+  if (value.as.list->count == 0) {
+    value.tag = wanted;
+  } else if (value.tag == ARCHLOAD_VALUE_INT_LIST && wanted == ARCHLOAD_VALUE_FLOAT_LIST) {
+    const std::span integers = items_of<int64_t>(*value.as.list);
+    ListCopy& copy = list_copies_.emplace_front();
+    copy.reals.assign(integers.begin(), integers.end());
+    copy.list = {value.as.list->count, copy.reals.data()};
+    value.tag = wanted;
+    value.as.list = &copy.list;
+  } else if (value.tag != wanted) {
+    reject_type(index);
+  } else if (wanted == ARCHLOAD_VALUE_TENSOR_LIST) {
+    convert_tensor_list(index);
+  }
+}
+
+void BoundArguments::convert_tensor_list(size_t index) {
+  const Signature::Param param{ARCHLOAD_VALUE_TENSOR, signature_.params[index].refused_flags};
+  const std::span items = items_of<archload_value>(*values_[index].as.list);
+  const auto is_ready = [&](const auto& item) { return Signature::is_ready(item, param, device_); };
+  if (std::ranges::all_of(items, is_ready)) return;
+  ListCopy& copy = list_copies_.emplace_front();
+  copy.values.assign(items.begin(), items.end());
+  copy.tensors.resize(items.size());
+  for (size_t item = 0; item < items.size(); ++item) {
+    const Place place(index, static_cast<int64_t>(item));
+    if (items[item].tag != ARCHLOAD_VALUE_TENSOR) {
+      reject(place, fmt::format("must be Tensor, not {}", type_name(items[item].tag)));
+    }
+    convert_tensor(place, copy.values[item], copy.tensors[item]);
+  }
+  copy.list = {std::ssize(items), copy.values.data()};
+  values_[index].as.list = &copy.list;
+}
+
+void BoundArguments::check_device(Place place, archload_device device) const {
+  if (device.type == ARCHLOAD_DEVICE_ANY) reject(place, "has no device");
+  if (!is_served(device)) {
+    reject(place,
+           fmt::format("is on {}, which is neither the CPU nor CUDA", foreign_device_text(device)));
+  }
+  device = canonical_device(device);
   if (device == device_ || device_was_named_) return;
-  reject(index, fmt::format("is on {}, and the first tensor is on {}. Move them to one device",
+  reject(place, fmt::format("is on {}, and the first tensor is on {}. Move them to one device",
                             device_text(device), device_text(device_)));
 }
 
-void BoundArguments::normalise_tensor(size_t index) {
-  const archload_tensor* given = values_[index].as.tensor;
-  if (given == nullptr) reject(index, "is a null tensor");
+void BoundArguments::convert_tensor(Place place, archload_value& value, TensorCopy& copy) const {
+  if ((value.flags & signature_.params[place.index].refused_flags) != 0) {
+    reject(place, "is read-only, and the op writes it");
+  }
+  const archload_tensor* given = value.as.tensor;
+  if (given == nullptr) reject(place, "is a null tensor");
   if (given->ndim < 0 || given->ndim > ARCHLOAD_MAX_DIMS) {
-    reject(index, fmt::format("has {} dimensions, and the most is {}", given->ndim,
+    reject(place, fmt::format("has {} dimensions, and the most is {}", given->ndim,
                               int{ARCHLOAD_MAX_DIMS}));
   }
-  if (given->ndim > 0 && given->shape == nullptr) reject(index, "has no shape");
+  if (given->ndim > 0 && given->shape == nullptr) reject(place, "has no shape");
+  check_device(place, given->device);
 
-  auto& [tensor, strides] = copies_[index];
+  auto& [tensor, strides] = copy;
   tensor = *given;
   tensor.device = canonical_device(given->device);
-  check_device(index, tensor.device);
   bool empty = false;
   int64_t stride = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
     const int64_t size = tensor.shape[axis];
     strides[axis] = stride;
-    if (size < 0) reject(index, "has a negative size");
-    if (__builtin_mul_overflow(stride, size, &stride)) reject(index, "has too many elements");
+    if (size < 0) reject(place, "has a negative size");
+    if (__builtin_mul_overflow(stride, size, &stride)) reject(place, "has too many elements");
     empty = empty || size == 0;
   }
-  if (tensor.data == nullptr && !empty) reject(index, "has no data");
+  if (tensor.data == nullptr && !empty) reject(place, "has no data");
   if (tensor.strides == nullptr) tensor.strides = strides;
   if (tensor.data != nullptr) tensor.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
   tensor.byte_offset = 0;
-  values_[index].as.tensor = &tensor;
+  value.as.tensor = &tensor;
 }
 
 }  // namespace archload::host

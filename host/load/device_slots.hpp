@@ -4,12 +4,16 @@
 #include <archload/types.h>
 
 #include <cstddef>
+#include <string>
 
 #include "base/error.hpp"
 
 namespace archload::host {
 
 inline constexpr size_t kDeviceSlots = 129;
+
+// "a ROCm device, from AMD (device type 10)"
+std::string foreign_device_text(archload_device device);
 
 // Pinned memory counts as the CPU's, and managed memory as its GPU's.
 inline archload_device canonical_device(archload_device device) {
@@ -23,8 +27,14 @@ inline archload_device canonical_device(archload_device device) {
     case ARCHLOAD_DEVICE_ANY:
       return {ARCHLOAD_DEVICE_ANY, 0};
     default:
-      fail(ARCHLOAD_INVALID_ARGUMENT, "device type {} is neither the CPU nor CUDA", device.type);
+      fail(ARCHLOAD_INVALID_ARGUMENT, "{} is neither the CPU nor CUDA",
+           foreign_device_text(device));
   }
+}
+
+inline bool is_served(archload_device device) {
+  return device.type == ARCHLOAD_DEVICE_CPU || device.type == ARCHLOAD_DEVICE_CUDA ||
+         device.type == ARCHLOAD_DEVICE_CUDA_PINNED || device.type == ARCHLOAD_DEVICE_CUDA_MANAGED;
 }
 
 // kDeviceSlots or more if it has no slot. Only canonical devices have one.

@@ -1,4 +1,4 @@
-// An op by name, and the path of a call.
+// An op by name, which finds the variant for each call's device.
 #pragma once
 
 #include <archload/archload.h>
@@ -13,7 +13,8 @@
 namespace archload::host {
 
 class Plugin;
-struct Binding;
+class Binding;
+struct Returning;
 
 class Op {
  public:
@@ -24,15 +25,16 @@ class Op {
 
   // Once the device's variant is loaded, these take no lock and allocate nothing unless they throw.
   void call(const archload_value* args, size_t count, const archload_call_options& options) const;
+  void call(const archload_value* args, size_t count, const archload_call_options& options,
+            const Returning& returning) const;
   uint64_t scratch_bytes(const archload_value* args, size_t count,
                          const archload_call_options& options) const;
 
  private:
-  template <class Action>
-  auto with_frame(const archload_value* args, size_t count, const archload_call_options& options,
-                  Action action) const;
-  void adjust_and_call(const archload_value* args, size_t count,
-                       const archload_call_options& options) const;
+  bool try_usual_call(const archload_value* args, size_t count,
+                      const archload_call_options& options) const;
+  archload_device device_of(const archload_value* args, size_t count, archload_device named) const;
+  const Binding& binding_for(const archload_value* args, size_t count, archload_device named) const;
   const Binding* find_binding(archload_device device) const;
   const Binding& bind(archload_device device) const;
 

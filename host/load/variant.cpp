@@ -5,6 +5,7 @@
 #include "cuda/driver.hpp"
 #include "load/frame.hpp"
 #include "load/native_library.hpp"
+#include "load/sized.hpp"
 
 namespace archload::host {
 namespace {
@@ -16,7 +17,7 @@ constexpr size_t kLeastTableSize = offsetof(archload_plugin_table, init) + sizeo
 constexpr size_t kLeastOpSize = offsetof(archload_op_def, examples) + sizeof(void*);
 
 struct Registry {
-  std::mutex mutex;
+  os::Mutex mutex;
   std::map<std::string, Variant*> by_path;
   // Two paths can lead to one library, whose init must still run once for each device.
   std::map<const archload_plugin_table*, Variant*> by_table;
@@ -24,8 +25,8 @@ struct Registry {
 
 // Never destroyed, as other threads can still be calling ops at exit.
 Registry& registry() {
-  static auto* const instance = new Registry;
-  return *instance;
+  static os::Lazy<Registry> instance;
+  return instance.get();
 }
 
 Variant* find_loaded(const std::string& path) {
@@ -35,15 +36,19 @@ Variant* find_loaded(const std::string& path) {
 }
 
 const archload_plugin_table& enter(const os::SharedLibrary& library) {
+  const os::ForkGuard guard;  // the entry has a static, whose lock a child would inherit
   auto* entry = library.function<decltype(archload_plugin_entry)>("archload_plugin_entry");
   if (entry == nullptr) fail(ARCHLOAD_UNUSABLE, "does not export archload_plugin_entry");
-  const archload_plugin_table* table = entry(ARCHLOAD_ABI_VERSION);
+  const archload_plugin_table* table = entry(ARCHLOAD_HOST_ABI_VERSION);
   if (table == nullptr) {
-    fail(ARCHLOAD_UNUSABLE, "refused this host, whose plugin ABI is {}", ARCHLOAD_ABI_VERSION);
+    fail(ARCHLOAD_UNUSABLE, "refused this host, whose plugin ABI is {}", ARCHLOAD_HOST_ABI_VERSION);
   }
   if (table->size < kLeastTableSize || table->abi_version < 1 ||
-      table->abi_version > ARCHLOAD_ABI_VERSION || table->ops == nullptr) {
+      table->abi_version > ARCHLOAD_HOST_ABI_VERSION || table->ops == nullptr) {
     fail(ARCHLOAD_UNUSABLE, "returned a table whose size, ABI version or op list makes no sense");
+  }
+  if (sets_unknown_field(*table)) {
+    fail(ARCHLOAD_UNUSABLE, "returned a table with fields that need a newer archload");
   }
   return *table;
 }

@@ -11,6 +11,7 @@
 
 #include "binary/library_facts.hpp"
 #include "os/files.hpp"
+#include "os/fork_safety.hpp"
 
 namespace archload::host {
 
@@ -39,7 +40,7 @@ class Variant {
   const LibraryFacts facts_;
   const std::optional<os::FileIdentity> identity_;
   std::map<std::string, const archload_op_def*> definitions_;
-  std::mutex states_mutex_;
+  os::Mutex states_mutex_;
   std::map<std::pair<int, int>, void*> states_;
 };
 

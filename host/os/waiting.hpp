@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kInterruptCheckInterval{25};
 // Ends the whole load: it is no candidate's verdict, and is never remembered.
 class Interrupted : public HostError {
  public:
-  Interrupted() : HostError(ARCHLOAD_UNUSABLE, "the load was interrupted") {}
+  Interrupted() : HostError(ARCHLOAD_INTERRUPTED, "the load was interrupted") {}
 };
 
 using InterruptCheck = int32_t (*)(void* context);

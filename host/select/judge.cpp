@@ -1,7 +1,5 @@
 #include "select/judge.hpp"
 
-#include <archload/plugin.h>
-
 #include "cuda/catalog.hpp"
 #include "select/coverage.hpp"
 
@@ -42,10 +40,8 @@ Rejection check_manifest(const LibraryFacts& facts, const Request& request) {
                      "is the plugin " + in_quotes(manifest.name.substr(0, 200)),
                      "Give the file the name in its ARCHLOAD_PLUGIN, and open it by that name."};
   }
-  if (!manifest.abi_is_served()) {
-    return Judgement{Verdict::kAbiMismatch,
-                     fmt::format("has plugin ABI {}, and this host serves up to {}", manifest.abi,
-                                 ARCHLOAD_ABI_VERSION),
+  if (const std::string need = manifest.unmet_need(); !need.empty()) {
+    return Judgement{Verdict::kAbiMismatch, need,
                      "Upgrade archload, or rebuild the plugin against this one."};
   }
   return std::nullopt;
@@ -89,7 +85,10 @@ Rejection check_gpu_code(const LibraryFacts& facts, Version gpu, std::optional<V
 
 Rejection check_ops(const Manifest& manifest, const Demands& demands) {
   Strings missing = demands.request.required_ops;
-  std::erase_if(missing, [&](const auto& op) { return find_op(manifest.ops, op) != nullptr; });
+  std::erase_if(missing, [&](const auto& op) {
+    const Schema* own = find_op(manifest.ops, op);
+    return own != nullptr && own->unreadable.empty() && (!own->gpu_only || demands.target.gpu);
+  });
   if (!missing.empty()) {
     return Judgement{Verdict::kMissingOp, "lacks the required op " + join(missing, ", "),
                      "Install a version that has it, or check the op's name."};

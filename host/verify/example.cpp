@@ -19,10 +19,7 @@ constexpr double kMostTensorBytes = 4.0 * (1 << 30);
 }
 
 DType parse_dtype(std::string_view text) {
-  const std::string_view name = trim(text.substr(0, text.find('[')));
-  for (const NamedDType& known : kNamedDTypes) {
-    if (name == known.short_name || name == known.name) return known.dtype;
-  }
+  if (const auto dtype = dtype_named(trim(text.substr(0, text.find('['))))) return *dtype;
   reject_tensor(text, "has no known dtype");
 }
 
@@ -47,7 +44,7 @@ Range parse_range(std::string_view text, DType dtype) {
 }
 
 // Integers take both ends of the range.
-void fill(Argument& tensor, Range range, std::mt19937_64& random) {
+void fill(HostTensor& tensor, Range range, std::mt19937_64& random) {
   const ElementCodec codec = codec_of(tensor.dtype);
   const bool integral = is_integral(tensor.dtype);
   const double width = range.most - range.least + (integral ? 1 : 0);
@@ -57,11 +54,11 @@ void fill(Argument& tensor, Range range, std::mt19937_64& random) {
   }
 }
 
-Argument make_tensor(std::string_view text, std::mt19937_64& random) {
+HostTensor make_tensor(std::string_view text, std::mt19937_64& random) {
   const size_t open = text.find('[');
   const size_t close = text.find(']');
   if (close == std::string_view::npos || close < open) reject_tensor(text, "has no shape");
-  Argument tensor{.literal = {.tag = ARCHLOAD_VALUE_TENSOR}, .dtype = parse_dtype(text)};
+  HostTensor tensor{.dtype = parse_dtype(text)};
   auto bytes = static_cast<double>(dtype_bytes(tensor.dtype));
   for (const std::string& size : split_list(text.substr(open + 1, close - open - 1), ",")) {
     const std::optional<int> number = parse_number(size);
@@ -72,13 +69,25 @@ Argument make_tensor(std::string_view text, std::mt19937_64& random) {
   if (tensor.shape.size() > ARCHLOAD_MAX_DIMS) reject_tensor(text, "has too many dimensions");
   if (bytes > kMostTensorBytes) reject_tensor(text, "is larger than 4 GiB");
   int64_t count = 1;
-  for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size) {
-    tensor.strides.insert(tensor.strides.begin(), count);
-    count *= *size;
-  }
+  for (const int64_t size : tensor.shape) count *= size;
   tensor.bytes.resize(static_cast<size_t>(count * dtype_bytes(tensor.dtype)));
   fill(tensor, parse_range(text, tensor.dtype), random);
   return tensor;
+}
+
+Argument make_argument(std::string_view text, const SchemaArg& arg, std::mt19937_64& random) {
+  Argument argument{.literal = {.tag = arg.tag}};
+  if (arg.tag == ARCHLOAD_VALUE_TENSOR && text != "None") {
+    argument.tensors.push_back(make_tensor(text, random));
+  } else if (arg.tag == ARCHLOAD_VALUE_TENSOR_LIST && text.starts_with('[') &&
+             text.ends_with(']')) {
+    for (const std::string_view item : split_arguments(text.substr(1, text.size() - 2))) {
+      argument.tensors.push_back(make_tensor(item, random));
+    }
+  } else {
+    argument.literal = parse_literal(text, arg);
+  }
+  return argument;
 }
 
 std::map<std::string, std::string_view> parse_assignments(const Schema& schema, const char* text) {
@@ -86,9 +95,7 @@ std::map<std::string, std::string_view> parse_assignments(const Schema& schema, 
   for (const std::string_view piece : split_arguments(text != nullptr ? text : "")) {
     const size_t equals = piece.find('=');
     const std::string name(trim(piece.substr(0, equals)));
-    const auto is_named = [&](const SchemaArg& arg) { return arg.name == name; };
-    if (equals == std::string_view::npos ||
-        std::none_of(schema.args.begin(), schema.args.end(), is_named) ||
+    if (equals == std::string_view::npos || !schema.position_of(name) ||
         !given.emplace(name, trim(piece.substr(equals + 1))).second) {
       fail(ARCHLOAD_INVALID_ARGUMENT, "{} is not name=value for a further argument of {}",
            in_quotes(piece), schema.text);
@@ -98,9 +105,7 @@ std::map<std::string, std::string_view> parse_assignments(const Schema& schema, 
 }
 
 void run_generator(archload_op_fn generate, Arguments& arguments) {
-  std::vector<void*> addresses;
-  for (Argument& argument : arguments) addresses.push_back(argument.bytes.data());
-  const Values values(arguments, addresses, cpu());
+  const Values values(arguments, cpu(), [](HostTensor& tensor) { return tensor.bytes.data(); });
   const Frame frame(cpu(), values.data(), values.size(), nullptr, nullptr);
   const archload_status status = generate(&frame.raw);
   if (status != ARCHLOAD_OK) fail(status, "its generator failed: {}", frame.error(status));
@@ -108,7 +113,7 @@ void run_generator(archload_op_fn generate, Arguments& arguments) {
 
 }  // namespace
 
-size_t Argument::count() const { return bytes.size() / static_cast<size_t>(dtype_bytes(dtype)); }
+size_t HostTensor::count() const { return bytes.size() / static_cast<size_t>(dtype_bytes(dtype)); }
 
 Arguments make_arguments(const Schema& schema, const archload_example& example) {
   const auto given = parse_assignments(schema, example.args);
@@ -116,35 +121,39 @@ Arguments make_arguments(const Schema& schema, const archload_example& example) 
   Arguments arguments;
   for (const SchemaArg& arg : schema.args) {
     const auto text = given.find(arg.name);
-    if (text == given.end()) {
-      if (!arg.default_value) fail(ARCHLOAD_INVALID_ARGUMENT, "it gives no '{}'", arg.name);
-      arguments.push_back({*arg.default_value});
-    } else if (arg.tag == ARCHLOAD_VALUE_TENSOR && text->second != "None") {
-      arguments.push_back(make_tensor(text->second, random));
+    if (text != given.end()) {
+      arguments.push_back(make_argument(text->second, arg, random));
+    } else if (arg.default_value || schema.output_at(arguments.size()) != nullptr) {
+      arguments.push_back({arg.default_value.value_or(Literal{})});
     } else {
-      arguments.push_back({parse_literal(text->second, arg)});
+      fail(ARCHLOAD_INVALID_ARGUMENT, "it gives no '{}'", arg.name);
     }
   }
   if (example.generate != nullptr) run_generator(example.generate, arguments);
   return arguments;
 }
 
-Values::Values(const Arguments& arguments, const std::vector<void*>& addresses,
-               archload_device device)
-    : tensors_(arguments.size()) {
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    const Argument& argument = arguments[index];
-    values_.push_back(argument.literal.value());
-    if (!argument.is_tensor()) continue;
-    tensors_[index] = {addresses[index],
-                       device,
-                       static_cast<int32_t>(argument.shape.size()),
-                       argument.dtype,
-                       argument.shape.data(),
-                       argument.strides.data(),
-                       0};
-    values_.back().as.tensor = &tensors_[index];
+Values::Values(Arguments& arguments, archload_device device,
+               const std::function<void*(HostTensor&)>& place) {
+  for (Argument& argument : arguments) {
+    std::vector<archload_value>& items = items_.emplace_back();
+    for (HostTensor& tensor : argument.tensors)
+      items.push_back(describe(tensor, place(tensor), device));
+    archload_list& list = lists_.emplace_back();
+    const uint32_t tag = argument.literal.tag;
+    values_.push_back(tag == ARCHLOAD_VALUE_TENSOR ? items[0] : argument.literal.value(list));
+    if (tag == ARCHLOAD_VALUE_TENSOR_LIST) list = {std::ssize(items), items.data()};
   }
+}
+
+archload_value Values::describe(const HostTensor& tensor, void* address, archload_device device) {
+  std::vector<int64_t>& strides = strides_.emplace_back(tensor.shape.size(), 1);
+  for (size_t axis = strides.size(); axis > 1; --axis) {
+    strides[axis - 2] = strides[axis - 1] * tensor.shape[axis - 1];
+  }
+  tensors_.push_back({address, device, static_cast<int32_t>(strides.size()), tensor.dtype,
+                      tensor.shape.data(), strides.data(), 0});
+  return {ARCHLOAD_VALUE_TENSOR, 0, {.tensor = &tensors_.back()}};
 }
 
 }  // namespace archload::host

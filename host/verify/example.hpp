@@ -3,6 +3,8 @@
 
 #include <archload/plugin.h>
 
+#include <deque>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,27 +12,32 @@
 
 namespace archload::host {
 
-struct Argument {
-  Literal literal{};  // its tag says whether this is a tensor
+// A contiguous tensor in host memory.
+struct HostTensor {
   archload_dtype dtype{};
   std::vector<int64_t> shape{};
-  std::vector<int64_t> strides{};
   std::vector<unsigned char> bytes{};
 
-  bool is_tensor() const { return literal.tag == ARCHLOAD_VALUE_TENSOR; }
   size_t count() const;
 };
 
-// In the schema's order.
+struct Argument {
+  Literal literal{};                  // its tag says what this is
+  std::vector<HostTensor> tensors{};  // one for a tensor, and any number for a list of them
+};
+
+// In the schema's order. An output that is left to be allocated is None.
 using Arguments = std::vector<Argument>;
 
 // The same on every run. Throws HostError for an example that makes no sense.
 Arguments make_arguments(const Schema& schema, const archload_example& example);
 
-// Arguments as a plugin takes them. Each tensor's memory is at its place in `addresses`.
+// Arguments as the host takes them, which borrow from `arguments`.
 class Values {
  public:
-  Values(const Arguments& arguments, const std::vector<void*>& addresses, archload_device device);
+  // `place` gives the address of a tensor's memory on the device.
+  Values(Arguments& arguments, archload_device device,
+         const std::function<void*(HostTensor&)>& place);
   Values(const Values&) = delete;
   Values& operator=(const Values&) = delete;
 
@@ -38,7 +45,13 @@ class Values {
   size_t size() const { return values_.size(); }
 
  private:
-  std::vector<archload_tensor> tensors_;
+  archload_value describe(const HostTensor& tensor, void* address, archload_device device);
+
+  // Deques, because their elements never move.
+  std::deque<std::vector<int64_t>> strides_;
+  std::deque<archload_tensor> tensors_;
+  std::deque<std::vector<archload_value>> items_;
+  std::deque<archload_list> lists_;
   std::vector<archload_value> values_;
 };
 

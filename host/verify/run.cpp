@@ -1,14 +1,18 @@
 #include "verify/run.hpp"
 
+#include <algorithm>
 #include <chrono>
+#include <map>
 
-#include "load/frame.hpp"
+#include "load/binding.hpp"
 #include "verify/device_memory.hpp"
 
 namespace archload::host {
 namespace {
 
 constexpr std::chrono::duration<double> kTimingSpan = std::chrono::milliseconds(5);
+// Far from 0 in every dtype, for an op that adds to an output which it has not cleared.
+constexpr unsigned char kUnwrittenByte = 0x5a;
 
 template <class Call>
 double seconds_for_each(const Call& call, const DeviceMemory& memory) {
@@ -21,35 +25,85 @@ double seconds_for_each(const Call& call, const DeviceMemory& memory) {
   }
 }
 
+// What an op asks for during its calls. The timed calls get the first one's memory again.
+class CallMemory {
+ public:
+  explicit CallMemory(DeviceMemory& memory) : memory_(memory) {}
+
+  static void* allocate_scratch(void* context, archload_device, uint64_t bytes) noexcept try {
+    auto& self = *static_cast<CallMemory*>(context);
+    void*& block = self.scratch_by_size_[bytes];
+    if (block == nullptr) block = self.memory_.allocate(bytes);
+    return block;
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+
+  static archload_status allocate_output(void* context, uint32_t index,
+                                         archload_tensor* tensor) noexcept try {
+    auto& self = *static_cast<CallMemory*>(context);
+    auto& [host, address] = self.outputs[index];
+    if (address == nullptr || !std::equal(host.shape.begin(), host.shape.end(), tensor->shape)) {
+      host = {tensor->dtype, {tensor->shape, tensor->shape + tensor->ndim}};
+      int64_t bytes = dtype_bytes(tensor->dtype);
+      for (const int64_t size : host.shape) bytes *= size;
+      // The same in every variant, so that what none of them writes does not differ.
+      host.bytes.assign(static_cast<size_t>(bytes), kUnwrittenByte);
+      address = self.memory_.upload(host.bytes);
+    }
+    tensor->data = address;
+    return ARCHLOAD_OK;
+  } catch (const std::exception&) {
+    return ARCHLOAD_OUT_OF_MEMORY;
+  }
+
+  std::map<uint32_t, std::pair<HostTensor, void*>> outputs;
+
+ private:
+  DeviceMemory& memory_;
+  std::map<uint64_t, void*> scratch_by_size_;
+};
+
 }  // namespace
 
 Run run_op(const Runner& runner, const Schema& op, const Arguments& arguments) {
+  const Binding binding("", *runner.loaded.variant, op, runner.device, runner.loaded.state);
   DeviceMemory memory(runner.device);
-  std::vector<void*> addresses;
-  for (const Argument& argument : arguments) {
-    addresses.push_back(argument.is_tensor() ? memory.upload(argument.bytes) : nullptr);
+  Run run{arguments, {}, {}};
+  std::vector<std::pair<HostTensor*, void*>> uploaded;
+  const Values values(run.after, runner.device, [&](HostTensor& tensor) {
+    return uploaded.emplace_back(&tensor, memory.upload(tensor.bytes)).second;
+  });
+  std::vector<const char*> keywords;
+  for (const SchemaArg& arg : op.args) {
+    if (arg.keyword_only) keywords.push_back(arg.name.c_str());
   }
-  const Values values(arguments, addresses, runner.device);
-  Frame frame(runner.device, values.data(), values.size(), runner.loaded.state, nullptr);
-  const auto check = [&](archload_status status) {
-    if (status != ARCHLOAD_OK) throw HostError(status, frame.error(status));
-  };
-  const archload_op_def& definition = runner.loaded.variant->definition(op);
-  if (definition.scratch != nullptr) {
-    uint64_t bytes = 0;
-    check(definition.scratch(&frame.raw, &bytes));
-    frame.raw.scratch = memory.allocate(bytes);
-    frame.raw.scratch_bytes = bytes;
-  }
+  CallMemory asked(memory);
+  const archload_call_options options{.size = sizeof options,
+                                      .keyword_count = static_cast<uint32_t>(keywords.size()),
+                                      .keywords = keywords.data(),
+                                      .device = runner.device,
+                                      .stream = nullptr,
+                                      .scratch = nullptr,
+                                      .scratch_bytes = 0,
+                                      .allocate_scratch = CallMemory::allocate_scratch,
+                                      .allocate_context = &asked};
+  const archload_allocator allocator{sizeof allocator, CallMemory::allocate_output, &asked};
 
-  check(definition.call(&frame.raw));
+  binding.call(values.data(), values.size(), options, {&allocator, &run.result});
   memory.synchronise();
-  Run run{arguments, 0};
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    memory.download(addresses[index], run.after[index].bytes);
+  for (const auto& [tensor, address] : uploaded) memory.download(address, tensor->bytes);
+  for (auto& [index, output] : asked.outputs) {
+    memory.download(output.second, output.first.bytes);
+    run.after[op.outputs[index].position].tensors = {output.first};
   }
-  // An op that works in place now sees its own results, and is free to refuse them.
-  run.seconds = seconds_for_each([&] { definition.call(&frame.raw); }, memory);
+  try {
+    run.seconds = seconds_for_each(
+        [&] { binding.call(values.data(), values.size(), options, {&allocator}); }, memory);
+  } catch (const HostError&) {
+    // An op that works in place now sees its own results, and is free to refuse them.
+    memory.synchronise();
+  }
   return run;
 }
 

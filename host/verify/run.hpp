@@ -1,14 +1,17 @@
 // Running one example in one variant.
 #pragma once
 
+#include <optional>
+
 #include "verify/example.hpp"
 #include "verify/runners.hpp"
 
 namespace archload::host {
 
 struct Run {
-  Arguments after;  // the first call
-  double seconds;   // for each of many more
+  Arguments after;  // the first call, with the outputs that it allocated
+  archload_value result;
+  std::optional<double> seconds;  // for each of many more
 };
 
 // Throws HostError.

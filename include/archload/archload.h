@@ -1,6 +1,7 @@
 /* The host's C API. Every function is thread-safe, and none aborts or exits.
  *
  * A struct that starts with `size` only grows at its end: zero it, then set `size` to its sizeof.
+ * An older host refuses one that sets a field which it does not know.
  * Lists of strings end with NULL, and a NULL list is empty. */
 #ifndef ARCHLOAD_ARCHLOAD_H_
 #define ARCHLOAD_ARCHLOAD_H_
@@ -69,6 +70,12 @@ ARCHLOAD_API archload_status archload_available(const archload_plugin* plugin,
 /* Selects and loads now, rather than on the first call. Success and failure are both remembered. */
 ARCHLOAD_API archload_status archload_load(const archload_plugin* plugin, archload_device device);
 
+/* Asked about every 25 ms, on the loading thread, while a load waits for a compiler or for another
+ * thread or process. A result other than 0 stops the compiler and fails the load with
+ * ARCHLOAD_INTERRUPTED; the next load starts afresh. NULL removes it. */
+typedef int32_t (*archload_interrupt_check)(void* context);
+ARCHLOAD_API void archload_set_interrupt_check(archload_interrupt_check check, void* context);
+
 /* ---- Reports ---- */
 
 typedef struct archload_candidate {
@@ -108,13 +115,30 @@ typedef struct archload_arg_info {
   int32_t written;
   int32_t optional;                    /* admits None */
   const archload_value* default_value; /* NULL if the argument is required */
+  int32_t keyword_only;
 } archload_arg_info;
+
+/* A written argument that the op can also return. */
+typedef struct archload_output_info {
+  uint32_t size;
+  uint32_t position;  /* among the op's arguments */
+  const char* dtype;  /* as declared: "float32", "input.dtype" or a dtype argument's name */
+  const char* shape;  /* as declared: "*input.shape[:-1], k" */
+  int32_t condition;  /* the position of the argument that says whether it is made, or -1 */
+  int32_t by_default; /* a tensor that the caller passes may have another dtype or shape */
+} archload_output_info;
 
 typedef struct archload_op_info {
   uint32_t size;
   const char* name;
   const char* schema;
-  const archload_arg_info* const* args; /* ends with NULL */
+  const archload_arg_info* const* args;       /* ends with NULL */
+  const archload_output_info* const* outputs; /* ends with NULL */
+  uint32_t result_tag; /* of the scalar that it returns, or ARCHLOAD_VALUE_NONE */
+  int32_t gpu_only;
+  const char* backward; /* the op that gives its gradients, or "" */
+  const char* doc;
+  const char* unreadable; /* why this host cannot call it, or "" */
 } archload_op_info;
 
 /* The ops that serve a device, loading its variant. For ARCHLOAD_DEVICE_ANY, those of every
@@ -141,10 +165,27 @@ typedef struct archload_call_options {
   void* allocate_context;
 } archload_call_options;
 
-/* Once the device's variant is loaded, this takes no lock and allocates nothing. `options` may be
- * NULL. */
+/* Once the device's variant is loaded, this takes no lock, and allocates nothing unless the items
+ * of a list need converting. `options` may be NULL. */
 ARCHLOAD_API archload_status archload_call(const archload_op* op, const archload_value* args,
                                            size_t arg_count, const archload_call_options* options);
+
+typedef struct archload_allocator {
+  uint32_t size;
+  /* Sets `tensor->data` to memory for the op's output number `index`. The host has filled in the
+   * rest, with row-major strides; the shape and the strides last until this returns. The memory is
+   * the caller's to free, even if the call then fails. */
+  archload_status (*allocate)(void* context, uint32_t index, archload_tensor* tensor);
+  void* context;
+} archload_allocator;
+
+/* As archload_call, but outputs that are left out or None are allocated, and `result` gets the
+ * scalar that the op returns, or None. `options`, `allocator` and `result` may be NULL. */
+ARCHLOAD_API archload_status archload_call_returning(const archload_op* op,
+                                                     const archload_value* args, size_t arg_count,
+                                                     const archload_call_options* options,
+                                                     const archload_allocator* allocator,
+                                                     archload_value* result);
 
 /* How much scratch memory that call would need. */
 ARCHLOAD_API archload_status archload_scratch_bytes(const archload_op* op,
@@ -170,6 +211,23 @@ ARCHLOAD_API archload_status archload_load_python_module(const archload_plugin* 
                                                          const archload_python_options* options,
                                                          archload_report** report);
 
+/* ---- Plain libraries, and what is installed ---- */
+
+/* The path of the plain library that a device should get, for dlopen or its kind. The search is a
+ * plugin's, and also knows names such as libNAME_cuda128.so. `cuda` is the version to match, as
+ * "12.8", or NULL for the newest that the driver can run. ARCHLOAD_DEVICE_ANY is every visible GPU.
+ * The CUDA libraries that the file needs are loaded; the file itself is not. `options` may be NULL.
+ */
+ARCHLOAD_API archload_status archload_find_variant(const char* name,
+                                                   const archload_options* options,
+                                                   archload_device device, const char* cuda,
+                                                   char** path);
+
+/* The names of the plugins that a search with these options finds, sorted. Runs none of their code.
+ * The list ends with NULL, and goes to archload_free_list. `options` may be NULL. */
+ARCHLOAD_API archload_status archload_list_plugins(const archload_options* options, char*** names);
+ARCHLOAD_API void archload_free_list(char** names);
+
 /* ---- The machine ---- */
 
 /* The number of GPUs that CUDA would show; 0 without a working driver. */
@@ -183,6 +241,7 @@ typedef struct archload_find_options {
   int32_t cuda_major; /* 0: the newest that the driver can run */
   const char* const* site_packages;
   int32_t load; /* also load it, with what it needs, so that its soname resolves from then on */
+  /* Callers leave four bytes of padding unset here, so a new field must start after them. */
 } archload_find_options;
 
 /* Finds a CUDA library by short name ("cudart", "nvrtc", "driver") or exact soname. Fails with
@@ -201,7 +260,7 @@ enum { ARCHLOAD_LOG_OFF = 0, ARCHLOAD_LOG_WARN = 1, ARCHLOAD_LOG_DEBUG = 2 };
 typedef void (*archload_log_sink)(void* context, int32_t level, const char* message);
 
 /* Replaces standard error as the place for messages; NULL restores it. A sink can be called from
- * several threads at once, and must not load plugins. */
+ * several threads at once. It may load plugins; what those loads log is not sent to it. */
 ARCHLOAD_API void archload_set_log_sink(archload_log_sink sink, void* context);
 
 /* Overrides ARCHLOAD_LOG. */

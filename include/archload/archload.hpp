@@ -8,6 +8,7 @@
 #include <archload/archload.h>
 
 #include <archload/report.hpp>
+#include <archload/results.hpp>
 #include <archload/tensor_view.hpp>
 #include <archload/types.hpp>
 #include <memory>
@@ -76,21 +77,44 @@ class Call {
   // Returns a status instead of throwing; Error::last has the rest.
   template <class... Args>
   [[nodiscard]] archload_status try_call(const Args&... args) const noexcept {
-    const archload_value values[] = {to_value(args)..., {}};
-    return archload_call(op_, values, sizeof...(Args), &options_);
+    return detail::with_values(
+        [this](const archload_value* values, size_t count) {
+          return archload_call(op_, values, count, &options_);
+        },
+        detail::Passed<Args>(args)...);
+  }
+
+  // A function that calls the op, allocates the outputs that are left out, and gives Results:
+  // knn.returning(allocator)(points, queries, 8). On the CPU no allocator is needed.
+  auto returning(Allocator allocator = {}) const {
+    return [call = *this, allocator = std::move(allocator)](const auto&... args) {
+      return call.results(allocator, args...);
+    };
   }
 
   template <class... Args>
   uint64_t scratch_bytes(const Args&... args) const {
-    const archload_value values[] = {to_value(args)..., {}};
     uint64_t bytes = 0;
-    throw_if_failed(archload_scratch_bytes(op_, values, sizeof...(Args), &options_, &bytes));
+    throw_if_failed(detail::with_values(
+        [&](const archload_value* values, size_t count) {
+          return archload_scratch_bytes(op_, values, count, &options_, &bytes);
+        },
+        detail::Passed<Args>(args)...));
     return bytes;
   }
 
   const archload_op* handle() const { return op_; }
 
  private:
+  template <class... Args>
+  Results results(const Allocator& allocator, const Args&... args) const {
+    return detail::with_values(
+        [&](const archload_value* values, size_t count) {
+          return Results(op_, values, count, options_, allocator);
+        },
+        detail::Passed<Args>(args)...);
+  }
+
   const archload_op* op_;
   archload_call_options options_{};
 };
@@ -187,10 +211,8 @@ inline std::string take_string(char* text) {
   return text;
 }
 
-}  // namespace detail
-
-// Touches neither the disk nor the driver.
-inline Plugin open(const std::string& name, const Options& options = {}) {
+template <class Use>
+auto with_c_options(const Options& options, Use use) {
   const auto files = detail::c_strings(options.sources.files);
   const auto include_dirs = detail::c_strings(options.sources.include_dirs);
   const auto flags = detail::c_strings(options.sources.flags);
@@ -209,9 +231,42 @@ inline Plugin open(const std::string& name, const Options& options = {}) {
                              required_ops.data(),
                              site_packages.data(),
                              &sources};
+  return use(&raw);
+}
+
+}  // namespace detail
+
+// Touches neither the disk nor the driver.
+inline Plugin open(const std::string& name, const Options& options = {}) {
   archload_plugin* handle = nullptr;
-  throw_if_failed(archload_open(detail::c_string(name), &raw, &handle));
+  throw_if_failed(detail::with_c_options(options, [&](const archload_options* raw) {
+    return archload_open(detail::c_string(name), raw, &handle);
+  }));
   return Plugin(handle);
+}
+
+// The path of the plain library under `root` that a device should get. See archload_find_variant.
+inline std::string find_variant(const std::string& name, const std::string& root,
+                                Device device = {}, const std::string& cuda = {},
+                                Options options = {}) {
+  options.roots.insert(options.roots.begin(), root);
+  return detail::with_c_options(options, [&](const archload_options* raw) {
+    char* path = nullptr;
+    throw_if_failed(archload_find_variant(detail::c_string(name), raw, device,
+                                          cuda.empty() ? nullptr : detail::c_string(cuda), &path));
+    return detail::take_string(path);
+  });
+}
+
+// The names of the plugins that can be opened with these options. Runs none of their code.
+inline std::vector<std::string> list_plugins(const Options& options = {}) {
+  char** names = nullptr;
+  throw_if_failed(detail::with_c_options(
+      options, [&](const archload_options* raw) { return archload_list_plugins(raw, &names); }));
+  const std::unique_ptr<char*, void (*)(char**)> owner(names, archload_free_list);
+  std::vector<std::string> all;
+  for (; *names != nullptr; ++names) all.emplace_back(*names);
+  return all;
 }
 
 // The number of GPUs that CUDA would show; 0 without a working driver.

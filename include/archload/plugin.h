@@ -6,11 +6,24 @@
 
 /* Compatibility rules:
  * - A struct that starts with `size` only ever grows at its end. Set it to sizeof the struct, and
- *   read a later field only if the size covers it. Other structs never change.
+ *   read a later field only if the size covers it. Other structs never change. A host refuses an op
+ *   or a table that sets a field which it does not know.
  * - New value tags, status codes and manifest keys can appear. Readers skip keys they don't know.
- * - The version rises only for a change that these rules cannot express, and a host serves every
- *   version up to its own. */
+ * - A plugin declares the least version that it needs, and a host serves every one up to its own.
+ *
+ * Version 2 adds the features that a plugin can name, so that a host without them refuses it:
+ *   #define ARCHLOAD_NEEDS "returns"   before including this, or -DARCHLOAD_NEEDS='"returns"' */
+#define ARCHLOAD_HOST_ABI_VERSION 2
+#ifdef ARCHLOAD_NEEDS
+#define ARCHLOAD_ABI_VERSION 2
+#define ARCHLOAD_NEEDS_TEXT_ "\0needs=" ARCHLOAD_NEEDS
+#else
 #define ARCHLOAD_ABI_VERSION 1
+#define ARCHLOAD_NEEDS_TEXT_ ""
+#endif
+
+/* An op's status for CPU tensors when it has only kernels. */
+enum { ARCHLOAD_NO_CPU_CODE = 64 };
 
 #ifdef __cplusplus
 extern "C" {
@@ -29,6 +42,16 @@ typedef struct archload_frame {
   /* Call before returning a status other than ARCHLOAD_OK. The host copies the message. */
   void (*set_error)(const struct archload_frame* frame, const char* message);
   void* error_context; /* the host's */
+
+  /* From version 2 on. */
+
+  /* Where an op whose schema ends in "-> int", "-> float" or "-> bool" puts `as`. */
+  archload_value* result;
+  /* Call once for each output that is declared with `?` among its sizes; `position` is its place
+   * in `args`, where it is not to be read. On failure, return the status: the error is set. */
+  archload_status (*allocate_output)(const struct archload_frame* frame, uint32_t position,
+                                     const int64_t* shape, int32_t ndim,
+                                     const archload_tensor** tensor);
 } archload_frame;
 
 /* Plugin functions are re-entrant, and never throw, abort or exit. */
@@ -114,12 +137,23 @@ __attribute__((visibility("default"))) const archload_plugin_table* archload_plu
       "abi=" ARCHLOAD_TEXT(ARCHLOAD_ABI_VERSION) "\0"       \
       "math=" ARCHLOAD_MATH_TEXT_ "\0"                      \
       "cuda=" ARCHLOAD_CUDA_TEXT_ "\0"                      \
-      "cpu=" ARCHLOAD_CPU_TEXT_
+      "cpu=" ARCHLOAD_CPU_TEXT_ ARCHLOAD_NEEDS_TEXT_
 /* clang-format on */
 
 /* A schema reads "scale(Tensor! out, Tensor input, float factor=2, Tensor? bias=None)". The types
- * are Tensor, bool, int, float and str; `!` marks a written tensor and `?` admits None. */
+ * are Tensor, bool, int, float, str, dtype, Tensor[], int[] and float[]; `!` marks what the op
+ * writes and `?` admits None. */
 #define ARCHLOAD_DECLARE_OP(variable, schema) \
   ARCHLOAD_IN_MANIFEST static const char variable[] = "op=" schema
+
+/* These go in the file that declares the op, whose name `op` is, as a string. */
+#define ARCHLOAD_DECLARE_RETURNS(variable, op, outputs) \
+  ARCHLOAD_IN_MANIFEST static const char variable[] = "returns=" op ":" outputs
+#define ARCHLOAD_DECLARE_BACKWARD(variable, op, backward_op) \
+  ARCHLOAD_IN_MANIFEST static const char variable[] = "backward=" op ":" backward_op
+#define ARCHLOAD_DECLARE_DOC(variable, op, text) \
+  ARCHLOAD_IN_MANIFEST static const char variable[] = "doc=" op ":" text
+#define ARCHLOAD_DECLARE_GPU_ONLY(variable, op) \
+  ARCHLOAD_IN_MANIFEST static const char variable[] = "gpu_only=" op ":"
 
 #endif /* ARCHLOAD_PLUGIN_H_ */

@@ -38,6 +38,20 @@ struct Failure : std::exception {
 #define ARCHLOAD_REQUIRE(condition, ...) \
   ((condition) ? void() : ::archload::fail(ARCHLOAD_INVALID_ARGUMENT, __VA_ARGS__))
 
+// In `require_shape`, an axis of any size.
+inline constexpr int64_t kAnySize = -1;
+
+// A contiguous tensor's data, which becomes a pointer to whichever type its receiver takes.
+template <class AnyTensor>
+struct DensePointer {
+  AnyTensor tensor;
+
+  template <class T>
+  operator T*() const {
+    return tensor.template dense<T>();
+  }
+};
+
 // A tensor that the op reads. Axes count from the end when negative; strides are in elements.
 class Tensor {
  public:
@@ -81,17 +95,17 @@ class Tensor {
     return static_cast<const T*>(raw_->data);
   }
 
-  ShapeText shape_text() const {
-    ShapeText shape{"["};
-    size_t length = 1;
-    for (int axis = 0; axis < ndim() && axis < ARCHLOAD_MAX_DIMS; ++axis) {
-      length += static_cast<size_t>(snprintf(shape.text + length, sizeof shape.text - length,
-                                             axis == 0 ? "%lld" : ", %lld",
-                                             static_cast<long long>(raw_->shape[axis])));
-    }
-    shape.text[length] = ']';
-    return shape;
+  // Also fails unless the tensor is contiguous.
+  template <class T>
+  const T* dense() const {
+    require_contiguous();
+    return data<T>();
   }
+
+  // The same for a kernel's argument, whose parameter says what T is.
+  DensePointer<Tensor> dense() const { return {*this}; }
+
+  ShapeText shape_text() const { return text_of(raw_->shape, ndim()); }
 
   void require_dtype(DType wanted) const {
     ARCHLOAD_REQUIRE(dtype() == wanted, "'%s' must be %s, not %s", name_, dtype_name(wanted),
@@ -116,7 +130,37 @@ class Tensor {
                      other.shape_text().text, shape_text().text);
   }
 
+  // As in require_shape({kAnySize, 3}).
+  template <int kNdim>
+  void require_shape(const int64_t (&wanted)[kNdim]) const {
+    bool same = ndim() == kNdim;
+    for (int axis = 0; same && axis < kNdim; ++axis) {
+      same = wanted[axis] == kAnySize || wanted[axis] == raw_->shape[axis];
+    }
+    ARCHLOAD_REQUIRE(same, "'%s' must have shape %s, not %s", name_, text_of(wanted, kNdim).text,
+                     shape_text().text);
+  }
+
+  // The other's dtype and shape.
+  void require_like(const Tensor& other) const {
+    require_dtype(other.dtype());
+    require_shape_of(other);
+  }
+
  private:
+  static ShapeText text_of(const int64_t* sizes, int count) {
+    ShapeText shape{"["};
+    size_t length = 1;
+    for (int axis = 0; axis < count && axis < ARCHLOAD_MAX_DIMS; ++axis) {
+      length +=
+          static_cast<size_t>(snprintf(shape.text + length, sizeof shape.text - length,
+                                       sizes[axis] == kAnySize ? "%sany" : "%s%lld",
+                                       axis == 0 ? "" : ", ", static_cast<long long>(sizes[axis])));
+    }
+    shape.text[length] = ']';
+    return shape;
+  }
+
   int checked_axis(int axis) const {
     ARCHLOAD_REQUIRE(axis >= -ndim() && axis < ndim(), "'%s' has shape %s, with no axis %d", name_,
                      shape_text().text, axis);
@@ -127,7 +171,7 @@ class Tensor {
   const char* name_ = "";
 };
 
-// A tensor that the op writes, and may also read. The caller allocates it.
+// A tensor that the op writes, and may also read. An output holds anything at first.
 class MutableTensor : public Tensor {
  public:
   using Tensor::Tensor;
@@ -140,7 +184,91 @@ class MutableTensor : public Tensor {
     require_dtype(DTypeOf<T>::value);
     return static_cast<T*>(raw().data);
   }
+
+  template <class T>
+  T* dense() const {
+    require_contiguous();
+    return data<T>();
+  }
+
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the writable form of the same
+  DensePointer<MutableTensor> dense() const { return {*this}; }
 };
+
+// An output whose size depends on the data, declared with `?` in ARCHLOAD_RETURNS.
+class DeferredTensor {
+ public:
+  DeferredTensor(const archload_frame* frame, uint32_t position, const char* name)
+      : frame_(frame), position_(position), name_(name) {}
+
+  // Once in every call, as in allocate({count, 2}).
+  template <int kNdim>
+  MutableTensor allocate(const int64_t (&shape)[kNdim]) const {
+    return allocate(shape, kNdim);
+  }
+
+  MutableTensor allocate(const int64_t* shape, int ndim) const {
+    if (frame_->size <= offsetof(archload_frame, allocate_output)) {
+      fail(ARCHLOAD_OP_FAILED, "needs a newer archload to allocate '%s'", name_);
+    }
+    const archload_tensor* tensor = nullptr;
+    const archload_status status = frame_->allocate_output(frame_, position_, shape, ndim, &tensor);
+    if (status != ARCHLOAD_OK) fail(status, "could not allocate '%s'", name_);
+    return {tensor, name_};
+  }
+
+ private:
+  const archload_frame* frame_;
+  uint32_t position_;
+  const char* name_;
+};
+
+// A list argument: Ints, Floats, Tensors or MutableTensors.
+template <class T>
+class List {
+ public:
+  struct Iterator {
+    const List* list;
+    int64_t index;
+
+    T operator*() const { return (*list)[index]; }
+    void operator++() { ++index; }
+    bool operator!=(const Iterator& other) const { return index != other.index; }
+  };
+
+  List() = default;
+  List(const archload_list& raw, const char* name) : raw_(raw), name_(name) {}
+
+  const char* name() const { return name_; }
+  int64_t size() const { return raw_.count; }
+  bool empty() const { return raw_.count == 0; }
+  Iterator begin() const { return {this, 0}; }
+  Iterator end() const { return {this, size()}; }
+
+  T operator[](int64_t index) const {
+    ARCHLOAD_REQUIRE(index >= 0 && index < size(), "'%s' has %lld items, and so no item %lld",
+                     name_, static_cast<long long>(size()), static_cast<long long>(index));
+    if constexpr (__is_class(T)) {
+      return {static_cast<const archload_value*>(raw_.items)[index].as.tensor, name_};
+    } else {
+      return data()[index];
+    }
+  }
+
+  const T* data() const {
+    static_assert(!__is_class(T), "only a list of numbers is an array");
+    return static_cast<const T*>(raw_.items);
+  }
+
+ private:
+  archload_list raw_{};
+  const char* name_ = "";
+};
+
+using Ints = List<int64_t>;
+using Floats = List<double>;
+using Tensors = List<Tensor>;
+using MutableTensors = List<MutableTensor>;
 
 // An argument that may be None.
 template <class T>

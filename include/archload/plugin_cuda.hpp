@@ -16,24 +16,75 @@ inline void check_cuda(cudaError_t error, const char* doing) {
        cudaGetErrorName(error), static_cast<int>(error));
 }
 
-// Makes a GPU current for a scope, switching only if another one is.
+namespace detail {
+
+// The driver's functions for contexts, which the runtime has no words for. A plugin does not link
+// the driver. Each returns 0 on success.
+struct ContextFunctions {
+  int (*get_current)(void** context);
+  int (*set_current)(void* context);
+  int (*get_device)(int* device, int index);
+  int (*retain_primary)(void** context, int device);
+
+  ContextFunctions() {
+    find("cuCtxGetCurrent", get_current);
+    find("cuCtxSetCurrent", set_current);
+    find("cuDeviceGet", get_device);
+    find("cuDevicePrimaryCtxRetain", retain_primary);
+  }
+
+  template <class Function>
+  static void find(const char* name, Function*& function) {
+    void* address = nullptr;
+#if CUDART_VERSION >= 12050
+    check_cuda(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault), name);
+#else
+    check_cuda(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault), name);
+#endif
+    if (address == nullptr) fail(ARCHLOAD_OP_FAILED, "the CUDA driver has no %s", name);
+    function = reinterpret_cast<Function*>(address);
+  }
+};
+
+}  // namespace detail
+
+// Makes a GPU current for a scope, unless a context of that GPU is. The thread then gets back the
+// very context that it had, or none: cudaSetDevice would make the old GPU's primary one instead.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int index) {
     int current = 0;
     check_cuda(cudaGetDevice(&current), "reading the current device");
-    if (current == index) return;
-    check_cuda(cudaSetDevice(index), "switching device");
-    previous_ = current;
+    static const detail::ContextFunctions driver;
+    check(driver.get_current(&previous_));
+    if (previous_ != nullptr && current == index) return;
+    check(driver.set_current(primary_context(driver, index)));
+    restore_ = driver.set_current;
   }
   ~DeviceGuard() {
-    if (previous_ >= 0) cudaSetDevice(previous_);
+    if (restore_ != nullptr) restore_(previous_);
   }
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
-  int previous_ = -1;
+  // The runtime's codes are the driver's.
+  static void check(int error) { check_cuda(static_cast<cudaError_t>(error), "switching device"); }
+
+  // Never released, since the op's work outlives the call. A reset leaves the handle valid.
+  static void* primary_context(const detail::ContextFunctions& driver, int index) {
+    static thread_local int retained_index = -1;
+    static thread_local void* retained = nullptr;
+    if (index == retained_index) return retained;
+    int device = 0;
+    check(driver.get_device(&device, index));
+    check(driver.retain_primary(&retained, device));
+    retained_index = index;
+    return retained;
+  }
+
+  void* previous_ = nullptr;
+  int (*restore_)(void* context) = nullptr;
 };
 
 }  // namespace archload

@@ -113,6 +113,9 @@ archload_value to_value(const T& arg) {
   } else if constexpr (detail::kIsDLTensor<T>) {
     value.tag = ARCHLOAD_VALUE_TENSOR;
     value.as.tensor = reinterpret_cast<const archload_tensor*>(&arg);
+  } else if constexpr (std::is_same_v<T, DType>) {
+    value.tag = ARCHLOAD_VALUE_DTYPE;
+    value.as.dtype = arg;
   } else if constexpr (std::is_integral_v<T>) {
     value.tag = std::is_same_v<T, bool> ? ARCHLOAD_VALUE_BOOL : ARCHLOAD_VALUE_INT;
     value.as.integer = static_cast<int64_t>(arg);
@@ -127,11 +130,57 @@ archload_value to_value(const T& arg) {
     value = to_value(arg.c_str());
   } else {
     static_assert(std::is_convertible_v<const T&, const char*>,
-                  "an op takes TensorView, DLTensor, bool, numbers, strings and std::nullopt");
+                  "an op takes TensorView, DLTensor, bool, numbers, strings, DType, std::nullopt, "
+                  "and a std::vector of int64_t, double or tensors");
     value.tag = ARCHLOAD_VALUE_STRING;
     value.as.string = arg;
   }
   return value;
 }
+
+namespace detail {
+
+// One argument for the length of a call. A list needs room beside its value.
+template <class T>
+struct Passed {
+  explicit Passed(const T& arg) : value(to_value(arg)) {}
+
+  archload_value value;
+};
+
+template <class Item>
+struct Passed<std::vector<Item>> {
+  explicit Passed(const std::vector<Item>& items)
+      : list{static_cast<int64_t>(items.size()), items.data()} {
+    value.as.list = &list;
+    if constexpr (std::is_same_v<Item, int64_t>) {
+      value.tag = ARCHLOAD_VALUE_INT_LIST;
+    } else if constexpr (std::is_same_v<Item, double>) {
+      value.tag = ARCHLOAD_VALUE_FLOAT_LIST;
+    } else {
+      static_assert(std::is_same_v<Item, TensorView> || kIsDLTensor<Item>,
+                    "a list holds int64_t, double, TensorView or DLTensor");
+      value.tag = ARCHLOAD_VALUE_TENSOR_LIST;
+      tensors.reserve(items.size());
+      for (const Item& item : items) tensors.push_back(to_value(item));
+      list.items = tensors.data();
+    }
+  }
+  Passed(const Passed&) = delete;
+  Passed& operator=(const Passed&) = delete;
+
+  archload_value value{};
+  archload_list list;
+  std::vector<archload_value> tensors;
+};
+
+// Calls `use` with the values of the arguments.
+template <class Use, class... Args>
+auto with_values(Use use, const Passed<Args>&... passed) {
+  const archload_value values[] = {passed.value..., {}};
+  return use(values, sizeof...(Args));
+}
+
+}  // namespace detail
 
 }  // namespace archload

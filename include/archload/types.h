@@ -15,7 +15,8 @@ enum {
   ARCHLOAD_NO_SUCH_OP = 5,
   ARCHLOAD_NO_SUCH_DEVICE = 6,
   ARCHLOAD_OUT_OF_MEMORY = 7,
-  ARCHLOAD_INTERNAL_ERROR = 8
+  ARCHLOAD_INTERNAL_ERROR = 8,
+  ARCHLOAD_INTERRUPTED = 9
 };
 
 /* The numbers are DLPack's. A plugin only ever sees CPU and CUDA. */
@@ -68,7 +69,11 @@ enum {
   ARCHLOAD_VALUE_INT = 2,
   ARCHLOAD_VALUE_FLOAT = 3,
   ARCHLOAD_VALUE_STRING = 4,
-  ARCHLOAD_VALUE_TENSOR = 5
+  ARCHLOAD_VALUE_TENSOR = 5,
+  ARCHLOAD_VALUE_DTYPE = 6,
+  ARCHLOAD_VALUE_INT_LIST = 7,
+  ARCHLOAD_VALUE_FLOAT_LIST = 8,
+  ARCHLOAD_VALUE_TENSOR_LIST = 9
 };
 
 /* Flags of a tensor value. */
@@ -80,6 +85,13 @@ enum {
   ARCHLOAD_VALUE_WELL_FORMED = 2
 };
 
+/* The value's tag says what `items` points to: int64_t, double, or archload_value with the tag
+ * TENSOR. An empty list fits every type of list, and its `items` may be NULL. */
+typedef struct archload_list {
+  int64_t count;
+  const void* items;
+} archload_list;
+
 typedef struct archload_value {
   uint32_t tag;
   uint32_t flags;
@@ -88,6 +100,8 @@ typedef struct archload_value {
     double real;
     const char* string;            /* borrowed, NUL-terminated */
     const archload_tensor* tensor; /* borrowed */
+    archload_dtype dtype;
+    const archload_list* list; /* borrowed */
   } as;
 } archload_value;
 

@@ -3,6 +3,14 @@
 
 #include <archload/types.h>
 
+// CUDA's own, whose headers are slow to compile.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
+// NOLINTEND(bugprone-reserved-identifier)
+
 constexpr bool operator==(archload_device a, archload_device b) {
   return a.type == b.type && a.index == b.index;
 }
@@ -70,9 +78,30 @@ constexpr const char* dtype_name(DType dtype) {
 
 constexpr int64_t dtype_bytes(DType dtype) { return (dtype.bits * dtype.lanes + 7) / 8; }
 
+namespace detail {
+
+template <const DType& kDType>
+struct HasDType {
+  static constexpr DType value = kDType;
+};
+
+// A base of DTypeOf, so that an author's own DTypeOf<__half> is no redefinition.
+template <class T>
+struct CudaDType {};
+template <>
+struct CudaDType<__half> : HasDType<kFloat16> {};
+template <>
+struct CudaDType<__nv_bfloat16> : HasDType<kBFloat16> {};
+template <>
+struct CudaDType<__nv_fp8_e4m3> : HasDType<kFloat8E4M3> {};
+template <>
+struct CudaDType<__nv_fp8_e5m2> : HasDType<kFloat8E5M2> {};
+
+}  // namespace detail
+
 // DTypeOf<T>::value is the dtype of a C++ element type. Specialise it for your own.
 template <class T>
-struct DTypeOf;
+struct DTypeOf : detail::CudaDType<T> {};
 template <class T>
 struct DTypeOf<const T> : DTypeOf<T> {};
 

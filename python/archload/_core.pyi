@@ -33,3 +33,14 @@ def inspect(path: AnyPath, /) -> str: ...
 def load_python_module(
     plugin: Plugin, device: tuple[int, int], suffixes: list[str], normal: str, imported: str, /
 ) -> Report: ...
+def find_variant(
+    name: str,
+    roots: list[AnyPath],
+    site_packages: list[AnyPath],
+    precise: bool,
+    strict: bool | None,
+    variant: str,
+    device: tuple[int, int],
+    cuda: str,
+) -> str: ...
+def list_plugins(roots: list[AnyPath]) -> list[str]: ...

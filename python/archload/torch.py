@@ -7,6 +7,7 @@ ops.rmsnorm(out, x, weight)  # also torch.ops.common_ops.rmsnorm
 from __future__ import annotations
 
 import math
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,14 @@ __all__ = ["register"]
 _lock = threading.Lock()
 # By namespace and plugin name. PyTorch forgets the ops of a Library that is dropped.
 _registered: dict[tuple[str, str], tuple[Plugin, Any]] = {}
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _default_text(arg: ArgInfo) -> str | None:

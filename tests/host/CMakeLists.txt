@@ -4,6 +4,8 @@ archload_add_plugin(test_ops SOURCES plugins/test_ops.cu OUTPUT_ROOT "${plugin_r
 archload_add_plugin(test_ops_shared SOURCES plugins/test_ops.cu EXCLUDE sm90 sm100
   CUDA_RUNTIME shared OUTPUT_ROOT "${plugin_root}_shared_runtime" NO_INSTALL)
 set_target_properties(test_ops_shared_generic PROPERTIES OUTPUT_NAME test_ops)
+archload_add_plugin(returning_ops SOURCES plugins/returning_ops.cpp
+  OUTPUT_ROOT "${plugin_root}_returning" NO_INSTALL)
 
 # Designated initialisers leave out the public Options' other fields on purpose.
 add_compile_options(-Wno-missing-field-initializers)
@@ -12,7 +14,7 @@ file(GLOB host_test_sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER host_test_sources EXCLUDE REGEX "/(threads|call_path|applications)_test.cpp$")
 archload_add_test(host_tests SOURCES ${host_test_sources} ../fuzz/properties.cpp
   LIBRARIES archload::archload archload_core
-  DEPENDS test_ops test_ops_shared)
+  DEPENDS test_ops test_ops_shared returning_ops)
 # They all include the same headers, which are most of what there is to compile.
 set_target_properties(host_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 

@@ -64,17 +64,15 @@ TEST_F(DamagedFiles, AnotherProcessorsBuildNamesBoth) {
 }
 
 TEST_F(DamagedFiles, ANewerAbi) {
-  FakePlugin{.abi = 2, .ops = {"a schema of the future"}}.build(path);
-  EXPECT_MENTIONS(refusal(), "abi-mismatch:", "ABI 2", "up to 1");
+  FakePlugin{.abi = 3, .ops = {"a schema of the future"}}.build(path);
+  EXPECT_MENTIONS(refusal(), "abi-mismatch:", "ABI 3", "up to 2");
 }
 
 TEST_F(DamagedFiles, AManifestThatMakesNoSense) {
   const std::pair<const char*, const char*> cases[] = {
-      {"f(Matrix m)", "'Matrix'"},
       {"f(int a=x)", "'x' is not a value for int a"},
       {"f(int a, int a)", "names a twice"},
       {"f(int a=None)", "'None'"},
-      {"f(int! a)", "'int!'"},
       {"f", "name(arguments)"}};
   for (const auto& [schema, words] : cases) {
     FakePlugin{.ops = {schema}}.build(path);

@@ -9,8 +9,17 @@ template <class T>
 struct Param {
   static_assert(sizeof(T) == 0,
                 "an op's parameters are Tensor, MutableTensor, bool, int64_t, double, const char*, "
-                "or an archload::Optional of one");
+                "DType, Ints, Floats, Tensors, MutableTensors, an archload::Optional of one, or "
+                "DeferredTensor");
 };
+
+template <class A, class B>
+inline constexpr bool kSame = false;
+template <class A>
+inline constexpr bool kSame<A, A> = true;
+
+// What a parameter can be in ARCHLOAD_RETURNS.
+enum class Role : char { kInput, kWritten, kDeferred };
 
 template <class T>
 struct Param<const T&> : Param<T> {};
@@ -18,6 +27,7 @@ struct Param<const T&> : Param<T> {};
 template <uint32_t kTag>
 struct TaggedParam {
   static constexpr bool kOptional = false;
+  static constexpr Role kRole = Role::kInput;
   static bool accepts(const archload_value& value) { return value.tag == kTag; }
 };
 
@@ -32,6 +42,7 @@ struct Param<Tensor> : TaggedParam<ARCHLOAD_VALUE_TENSOR> {
 template <>
 struct Param<MutableTensor> : TaggedParam<ARCHLOAD_VALUE_TENSOR> {
   static constexpr const char* kType = "Tensor!";
+  static constexpr Role kRole = Role::kWritten;
   static MutableTensor get(const archload_value& value, const char* name) {
     return {value.as.tensor, name};
   }
@@ -61,8 +72,45 @@ struct Param<const char*> : TaggedParam<ARCHLOAD_VALUE_STRING> {
   static const char* get(const archload_value& value, const char*) { return value.as.string; }
 };
 
+template <>
+struct Param<DType> : TaggedParam<ARCHLOAD_VALUE_DTYPE> {
+  static constexpr const char* kType = "dtype";
+  static DType get(const archload_value& value, const char*) { return value.as.dtype; }
+};
+
+template <class T, uint32_t kTag>
+struct ListParam : TaggedParam<kTag> {
+  static List<T> get(const archload_value& value, const char* name) {
+    return {*value.as.list, name};
+  }
+};
+
+// Partial, so that only a plugin with lists pays for compiling them.
+template <class T>
+struct Param<List<T>> : ListParam<T, __is_class(T)      ? ARCHLOAD_VALUE_TENSOR_LIST
+                                     : kSame<T, double> ? ARCHLOAD_VALUE_FLOAT_LIST
+                                                        : ARCHLOAD_VALUE_INT_LIST> {
+  static constexpr const char* kType = kSame<T, int64_t>  ? "int[]"
+                                       : kSame<T, double> ? "float[]"
+                                       : kSame<T, Tensor> ? "Tensor[]"
+                                                          : "Tensor[]!";
+  static_assert(kSame<T, int64_t> || kSame<T, double> || kSame<T, Tensor> ||
+                    kSame<T, MutableTensor>,
+                "a list is Ints, Floats, Tensors or MutableTensors");
+};
+
+template <>
+struct Param<DeferredTensor> {
+  static constexpr const char* kType = "Tensor!";
+  static constexpr bool kOptional = false;
+  static constexpr Role kRole = Role::kDeferred;
+  static bool accepts(const archload_value&) { return true; }
+};
+
 template <class T>
 struct Param<Optional<T>> {
+  static_assert(Param<T>::kRole != Role::kDeferred, "a DeferredTensor cannot be Optional");
+  static constexpr Role kRole = Param<T>::kRole;
   static constexpr const char* kType = Param<T>::kType;
   static constexpr bool kOptional = true;
   static bool accepts(const archload_value& value) {
@@ -84,6 +132,8 @@ struct Signature {
   Text<kCapacity> record;  // "op=" and the schema
   Text<kCapacity> names;   // the argument names, each NUL-terminated
   size_t name_offsets[ARCHLOAD_MAX_ARGS + 1] = {};
+  Role roles[ARCHLOAD_MAX_ARGS + 1] = {};
+  bool has_default[ARCHLOAD_MAX_ARGS + 1] = {};
   size_t name_count = 0;
   size_t param_count = 0;
 
@@ -96,32 +146,44 @@ constexpr size_t append(char* to, size_t length, const char* text) {
 }
 
 // `args` is the author's list of names and defaults: "out, input, eps=1e-6".
-template <size_t kOpLength, size_t kArgsLength, class... Params>
-constexpr auto make_signature(void (*)(const Context&, Params...), const char (&op)[kOpLength],
+template <size_t kOpLength, size_t kArgsLength, class Result, class... Params>
+constexpr auto make_signature(Result (*)(const Context&, Params...), const char (&op)[kOpLength],
                               const char (&args)[kArgsLength]) {
   static_assert(sizeof...(Params) <= ARCHLOAD_MAX_ARGS, "the op has too many parameters");
-  constexpr size_t kLongestType = sizeof(", Tensor!? ");
+  static_assert(
+      kSame<Result, void> || kSame<Result, bool> || kSame<Result, int64_t> || kSame<Result, double>,
+      "an op returns void, bool, int64_t or double. Tensors go in ARCHLOAD_RETURNS");
+  constexpr size_t kLongestType = sizeof(", Tensor[]!? ");
   const char* const types[] = {Param<Params>::kType..., ""};
   const bool optional[] = {Param<Params>::kOptional..., false};
+  const Role roles[] = {Param<Params>::kRole..., Role::kInput};
 
-  Signature<kOpLength + kArgsLength + kLongestType * (sizeof...(Params) + 1)> signature;
+  Signature<kOpLength + kArgsLength + kLongestType * (sizeof...(Params) + 2)> signature;
   signature.param_count = sizeof...(Params);
   char* const record = signature.record.chars;
   size_t length = append(record, append(record, append(record, 0, "op="), op), "(");
   size_t names_length = 0;
-  for (const char* next = args; *next != '\0';) {
+  const char* separator = "";
+  for (const char* next = args; *next != '\0'; separator = ", ") {
+    while (*next == ' ') ++next;
+    length = append(record, length, separator);
+    if (*next == '*') {
+      record[length++] = *next++;
+      while (*next == ' ' || *next == ',') ++next;
+      continue;
+    }
     const size_t index = signature.name_count++;
     if (index == sizeof...(Params)) break;
-    length = append(record, append(record, length, index == 0 ? "" : ", "), types[index]);
-    length = append(record, length, optional[index] ? "? " : " ");
+    length = append(record, append(record, length, types[index]), optional[index] ? "? " : " ");
     signature.name_offsets[index] = names_length;
-    bool in_default = false;
-    for (char quote = 0; *next != '\0' && (quote != 0 || *next != ','); ++next) {
-      if (quote == 0 && *next == ' ') continue;
-      if (quote == 0 && (*next == '"' || *next == '\'')) {
-        quote = *next;
-      } else if (*next == quote) {
-        quote = 0;
+    signature.roles[index] = roles[index];
+    bool& in_default = signature.has_default[index];
+    for (char closer = 0; *next != '\0' && (closer != 0 || *next != ','); ++next) {
+      if (closer == 0 && *next == ' ') continue;
+      if (closer == 0 && (*next == '"' || *next == '\'' || *next == '[')) {
+        closer = *next == '[' ? ']' : *next;
+      } else if (*next == closer) {
+        closer = 0;
       }
       in_default = in_default || *next == '=';
       if (!in_default) signature.names.chars[names_length++] = *next;
@@ -130,7 +192,10 @@ constexpr auto make_signature(void (*)(const Context&, Params...), const char (&
     ++names_length;
     if (*next == ',') ++next;
   }
-  append(record, length, ")");
+  length = append(record, length, ")");
+  if constexpr (!kSame<Result, void>) {
+    append(record, append(record, length, " -> "), Param<Result>::kType);
+  }
   return signature;
 }
 
@@ -143,6 +208,15 @@ inline const char* opaque(const char* name) {
 template <class Wanted>
 void check_arg(const archload_value& value, const char* name) {
   ARCHLOAD_REQUIRE(Param<Wanted>::accepts(value), "'%s' must be %s", name, Param<Wanted>::kType);
+}
+
+template <class Wanted>
+auto get_arg(const archload_frame* frame, uint32_t position, const char* name) {
+  if constexpr (Param<Wanted>::kRole == Role::kDeferred) {
+    return DeferredTensor(frame, position, name);
+  } else {
+    return Param<Wanted>::get(frame->args[position], name);
+  }
 }
 
 template <size_t... kIndex>
@@ -158,8 +232,7 @@ Result apply(Result (*function)(const Context&, Params...), [[maybe_unused]] con
   ARCHLOAD_REQUIRE(frame->arg_count == sizeof...(Params), "takes %zu arguments, not %u",
                    sizeof...(Params), frame->arg_count);
   (check_arg<Params>(frame->args[kIndex], opaque(names.name(kIndex))), ...);
-  return function(Context(frame),
-                  Param<Params>::get(frame->args[kIndex], opaque(names.name(kIndex)))...);
+  return function(Context(frame), get_arg<Params>(frame, kIndex, opaque(names.name(kIndex)))...);
 }
 
 // Checks the frame's arguments against the function's parameters, and calls it.
