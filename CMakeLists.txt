@@ -34,7 +34,8 @@ endif()
 add_library(archload_plugin INTERFACE)
 add_library(archload::plugin ALIAS archload_plugin)
 set_target_properties(archload_plugin PROPERTIES EXPORT_NAME plugin)
-target_compile_features(archload_plugin INTERFACE cxx_std_17)
+# A project in C alone, with archload as its subproject, knows no features of C++.
+target_compile_features(archload_plugin INTERFACE "$<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_17>")
 target_include_directories(archload_plugin INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
 

@@ -12,9 +12,13 @@ build libfmt-dev              fmt/core.h
 build libxxhash-dev           xxhash.h
 build nlohmann-json3-dev      nlohmann/json.hpp
 build libzip-dev              zip.h
+build liblz4-dev              lz4.h
+build libzstd-dev             zstd.h
+build libssl-dev              openssl/evp.h
 test  git                     git
 test  libgtest-dev            gtest/gtest.h
 test  libbenchmark-dev        benchmark/benchmark.h
+test  pkgconf                 pkg-config
 test  python3-dev             python-headers
 venv  python3-venv            python:ensurepip
 fuzz  clang                   clang++

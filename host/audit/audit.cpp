@@ -11,7 +11,7 @@
 #include "os/files.hpp"
 #include "os/interruption.hpp"
 #include "os/writing.hpp"
-#include "select/request.hpp"
+#include "select/kind.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -22,9 +22,7 @@ struct Questions {
       : requirements(parse_requirements(options.require)) {
     if (options.driver) driver = parse_cuda_version(*options.driver);
     for (const std::string& gpu : options.gpus) shown.insert(simulated_target(gpu, "").gpu);
-    Request foreign;
-    make_foreign(foreign, options.provided);
-    provided = foreign.provided;
+    provided = with_frameworks(options.provided);
   }
 
   std::vector<Requirement> requirements;

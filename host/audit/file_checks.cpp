@@ -4,7 +4,6 @@
 #include "audit/supply.hpp"
 #include "audit/wording.hpp"
 #include "os/files.hpp"
-#include "select/judge.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -19,9 +18,7 @@ void check_soundness(const Module& module, const Library& library, Problems& pro
                                     library.facts.machine)});
     return;
   }
-  const Request request{.name = module.name, .foreign = !module.is_plugin()};
-  const Target cpu;
-  const Judgement judgement = judge(library.facts, {}, {request, cpu, library.facts.machine});
+  const Judgement judgement = judge_alone(module, library);
   if (judgement.ok() || judgement.verdict == Verdict::kNoImage) return;
   problems.push_back({verdict_name(judgement.verdict), Severity::kError,
                       fmt::format("{} {}.", library.shown, judgement.detail)});

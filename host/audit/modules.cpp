@@ -3,8 +3,10 @@
 #include <set>
 
 #include "audit/library_names.hpp"
-#include "cuda/catalog.hpp"
+#include "audit/supply.hpp"
 #include "os/files.hpp"
+#include "select/examine.hpp"
+#include "select/foreign.hpp"
 #include "select/selection.hpp"
 
 namespace archload::host::audit {
@@ -29,31 +31,27 @@ bool lacks_cuda(const Library& library) {
   return manifest && manifest->abi_is_served() && !manifest->cuda && !library.has_device_code();
 }
 
-Judgement judge_library(const Package& package, const Library& library, const Candidate& candidate,
-                        const Request& request, const Target& target) {
-  // Without a wheel's tag, any processor is as good as another.
-  const bool tagged = package.wheel && !package.wheel->machine.empty();
-  const std::string& machine = tagged ? package.wheel->machine : library.facts.machine;
-  return judge(library.facts, candidate, {request, target, machine});
+std::unique_ptr<Kind> kind_of(const Module& module) {
+  if (module.is_plugin()) return std::make_unique<PluginFiles>();
+  std::vector<Candidate> files;
+  files.reserve(module.libraries.size());
+  for (const Library* library : module.libraries)
+    files.push_back({library->path, library->variant});
+  return foreign_kind_of(files);
 }
 
 Report report_for(const Package& package, const Module& module, const Target& target) {
-  const Request request{.name = module.name,
-                        .roots = {module.root},
-                        .jit = false,
-                        .foreign = !module.is_plugin(),
-                        .system_tier = false};
+  const Request request{.name = module.name, .roots = {module.root}};
+  const PackageSystem system(package);
   if (!package.single_file && (module.libraries.size() > 1 || module.has_variants())) {
-    Report report = select(request, target, [&](const Candidate& candidate) -> Judgement {
-      const Library* library = package.find(candidate.path);
-      if (library == nullptr) return {Verdict::kNotALibrary, "is not a shared library"};
-      return judge_library(package, *library, candidate, request, target);
-    });
+    Report report = select(request, *module.kind, system, target, Mode::kPredict);
     if (!report.candidates.empty() || module.has_variants()) return report;
   }
   // There is nothing to choose from, so its name need not be one that a search would find.
   Candidate only{module.libraries[0]->path};
-  only.judgement = judge_library(package, *module.libraries[0], only, request, target);
+  PlainLibraries any_library;
+  only.judgement = try_candidate(only, request, module.is_plugin() ? *module.kind : any_library,
+                                 system, {&target, 1}, Mode::kPredict);
   return {.candidates = {only}};
 }
 
@@ -89,7 +87,10 @@ std::vector<Module> find_modules(const Package& package) {
   }
   std::vector<Module> modules;
   modules.reserve(by_place.size());
-  for (auto& [place, module] : by_place) modules.push_back(std::move(module));
+  for (auto& [place, module] : by_place) {
+    module.kind = kind_of(module);
+    modules.push_back(std::move(module));
+  }
   return modules;
 }
 
@@ -97,6 +98,10 @@ Choice choose(const Package& package, const Module& module, const Target& target
   const Report report = report_for(package, module, target);
   if (const Candidate* chosen = report.chosen()) {
     const Library* library = package.find(chosen->path);
+    if (library == nullptr) {
+      return {.refusal =
+                  package.shown(chosen->path) + " comes first, and " + chosen->judgement.detail};
+    }
     return {library, target.gpu ? coverage_of(code_behind(*library), *target.gpu, target.driver)
                                 : Coverage::kUnknown};
   }
@@ -107,17 +112,22 @@ Choice choose(const Package& package, const Module& module, const Target& target
   return {.refusal = refusals.empty() ? "the search finds no file" : join(refusals, "; ")};
 }
 
+Judgement judge_alone(const Module& module, const Library& library) {
+  const Request request{.name = module.name};
+  const Target cpu;
+  if (std::optional<Judgement> unsound = check_file(library.facts, library.facts.machine)) {
+    return *unsound;
+  }
+  const Candidate file{library.path};
+  return module.is_plugin() || module.has_variants()
+             ? module.kind->admit(library.facts, file, {request, cpu})
+             : judge(library.facts, file, {request, cpu});
+}
+
 DeviceCode code_behind(const Library& library) {
   DeviceCode code = library.facts.code;
   for (const Library* dependency : library.bundled) {
-    // NVIDIA's own libraries serve each GPU with only some of their containers.
-    if (!dependency->has_device_code() ||
-        is_cuda_library(original_soname(os::file_name(dependency->path)))) {
-      continue;
-    }
-    const DeviceCode& more = dependency->facts.code;
-    code.complete = more.complete && (code.complete || code.containers.empty());
-    code.containers.insert(code.containers.end(), more.containers.begin(), more.containers.end());
+    add_bundled_code(code, dependency->path, dependency->facts.code);
   }
   return code;
 }

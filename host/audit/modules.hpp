@@ -3,7 +3,7 @@
 
 #include "audit/package.hpp"
 #include "select/coverage.hpp"
-#include "select/report.hpp"
+#include "select/kind.hpp"
 
 namespace archload::host::audit {
 
@@ -11,6 +11,7 @@ struct Module {
   std::string name;
   std::string root;  // on disk
   std::vector<const Library*> libraries{};
+  std::shared_ptr<Kind> kind{};
   // It has device code or variants, and is not merely another library's dependency.
   bool serves_gpus = false;
 
@@ -29,6 +30,9 @@ struct Choice {
 
 // By the host's own search and judging, as if this package were all that is installed.
 Choice choose(const Package& package, const Module& module, const Target& target);
+
+// Whatever the host would say of the file on a CPU, wherever it lay.
+Judgement judge_alone(const Module& module, const Library& library);
 
 // The library's device code, with that of the package's own libraries that it needs.
 DeviceCode code_behind(const Library& library);

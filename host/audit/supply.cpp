@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
 #include <set>
 
 #include "audit/library_names.hpp"
@@ -26,33 +27,6 @@ constexpr const char* kOnEveryMachine[] = {
 // Importing PyTorch loads these.
 bool comes_with_torch(const std::string& soname) {
   return is_cuda_library(soname) || soname == "libgomp.so.1";
-}
-
-template <class Globs>
-bool matches_any(const Globs& globs, const std::string& name) {
-  return std::any_of(std::begin(globs), std::end(globs),
-                     [&](const auto& glob) { return os::matches_glob(glob, name); });
-}
-
-std::string without_dot_parts(const std::string& path) {
-  Strings kept;
-  for (const std::string& part : split(path, "/")) {
-    if (part == ".." && !kept.empty()) kept.pop_back();
-    if (part != ".." && part != "." && !part.empty()) kept.push_back(part);
-  }
-  return "/" + join(kept, "/");
-}
-
-std::string from_origin(const std::string& entry, const Library& library) {
-  const size_t slash = entry.find('/');
-  return without_dot_parts(os::parent_path(library.path) +
-                           (slash == std::string::npos ? "" : entry.substr(slash)));
-}
-
-void append_own_folders(Strings& folders, const Strings& entries, const Library& library) {
-  for (const std::string& entry : entries) {
-    if (follows_origin(entry)) append_unique(folders, from_origin(entry, library));
-  }
 }
 
 // A library that the loader would not find by itself, and those that need it.
@@ -90,54 +64,32 @@ class Tracer {
   }
 
  private:
-  // Breadth first, as the loader goes. RPATH is inherited, and RUNPATH is not.
   std::map<std::string, Gap> trace(Library& start) const {
-    std::vector<std::pair<const Library*, Strings>> queue{{&start, {}}};
-    std::set<std::string> seen;
+    const DependencyChain chain =
+        PackageSystem(package_).dependencies_of(start.path, start.facts.linkage, {});
     std::map<std::string, Gap> gaps;
-    for (size_t next = 0; next < queue.size(); ++next) {
-      auto [library, inherited] = queue[next];
-      const Linkage& linkage = library->facts.linkage;
-      Strings folders;
-      append_own_folders(folders, linkage.rpath, *library);
-      inherited.insert(inherited.begin(), folders.begin(), folders.end());
-      folders = linkage.runpath.empty() ? inherited : Strings{};
-      append_own_folders(folders, linkage.runpath, *library);
-
-      for (const std::string& soname : linkage.needed) {
-        if (!seen.insert(soname).second) continue;
-        const std::string path = locate(soname, folders, *library);
-        if (path.empty()) {
-          start.external.push_back(soname);
-          gaps[soname] = {{library->shown}, folders};
-        } else if (const Library* found = package_.find(path)) {
-          append_unique(start.bundled, found);
-          queue.emplace_back(found, inherited);
-        }
+    bool needs_torch = false;
+    for (const Dependency& dependency : chain | std::views::drop(1)) {
+      const std::string& soname = dependency.soname;
+      needs_torch |= contains(Strings{"libtorch.so", "libtorch_cpu.so", "libc10.so"}, soname);
+      const Library* needer = package_.find(chain[dependency.needed_by].path);
+      if (dependency.path.empty() && needer != nullptr) {
+        start.external.push_back(soname);
+        gaps[soname] = {{needer->shown}, dependency.folders_tried};
+      } else if (const Library* found = package_.find(dependency.path)) {
+        append_unique(start.bundled, found);
+        const Strings& needed = found->facts.linkage.needed;
+        if (contains(needed, chain[0].soname)) append_unique<const Library*>(start.bundled, &start);
       }
     }
-    if (seen.contains("libtorch.so") || seen.contains("libtorch_cpu.so") ||
-        seen.contains("libc10.so")) {
+    if (needs_torch)
       std::erase_if(gaps, [](const auto& gap) { return comes_with_torch(gap.first); });
-    }
     return gaps;
   }
 
-  // A folder's RPATH may lead to its neighbours on disk. A wheel has none.
-  std::string locate(const std::string& soname, const Strings& folders, const Library& by) const {
-    Strings paths;
-    if (follows_origin(soname)) paths.push_back(from_origin(soname, by));
-    if (soname.find('/') == std::string::npos) {
-      for (const std::string& folder : folders) paths.push_back(os::join_path(folder, soname));
-    }
-    for (const std::string& path : paths) {
-      if ((!package_.wheel || package_.shown(path) != path) && os::is_file(path)) return path;
-    }
-    return "";
-  }
-
   std::optional<Problem> judge_gap(const std::string& soname, const Gap& gap) const {
-    if (matches_any(kOnEveryMachine, soname) || matches_any(provided_, soname)) return std::nullopt;
+    if (os::matches_any(kOnEveryMachine, soname) || os::matches_any(provided_, soname))
+      return std::nullopt;
     const std::string needed = fmt::format("{} is needed by {}", soname, some_of(gap.needed_by));
     if (is_cuda_library(soname)) {
       if (!package_.wheel || is_required(soname) || copy_of(soname) != nullptr) {
@@ -211,9 +163,27 @@ class Tracer {
 
 }  // namespace
 
-bool follows_origin(const std::string& entry) {
-  const std::string first = split(entry, "/")[0];
-  return first == "$ORIGIN" || first == "${ORIGIN}";
+LibraryFacts PackageSystem::read(const std::string& path, Depth depth) const {
+  const Library* library = package_.find(path);
+  if (library == nullptr) return Bundle::read(path, depth);
+  const LibraryFacts& facts = library->facts;
+  if (depth == Depth::kEverything) return facts;
+  LibraryFacts part;
+  part.defect = facts.defect;
+  part.machine = facts.machine;
+  part.linkage = facts.linkage;
+  return part;
+}
+
+// Without a wheel's tag, any processor is as good as another.
+std::string PackageSystem::machine_for(const LibraryFacts& facts) const {
+  const bool tagged = package_.wheel && !package_.wheel->machine.empty();
+  return tagged ? package_.wheel->machine : facts.machine;
+}
+
+// A folder's RPATH may lead to its neighbours on disk. A wheel has none.
+bool PackageSystem::holds(const std::string& path) const {
+  return (!package_.wheel || package_.shown(path) != path) && Bundle::holds(path);
 }
 
 std::vector<Problem> trace_dependencies(Package& package, const Strings& provided) {

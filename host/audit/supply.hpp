@@ -2,14 +2,26 @@
 #pragma once
 
 #include "audit/package.hpp"
+#include "select/system.hpp"
 
 namespace archload::host::audit {
+
+// A machine where this package is all that is installed.
+class PackageSystem : public Bundle {
+ public:
+  explicit PackageSystem(const Package& package) : package_(package) {}
+
+  LibraryFacts read(const std::string& path, Depth depth) const override;
+  std::string machine_for(const LibraryFacts& facts) const override;
+
+ private:
+  bool holds(const std::string& path) const override;
+
+  const Package& package_;
+};
 
 // Fills in each library's `bundled` and `external`, and reports what nothing supplies. `provided`
 // holds globs of the libraries that the process will supply.
 std::vector<Problem> trace_dependencies(Package& package, const Strings& provided);
-
-// Whether an RPATH entry is relative to the library, and so moves with it.
-bool follows_origin(const std::string& entry);
 
 }  // namespace archload::host::audit

@@ -2,17 +2,45 @@
 #include "cli/output.hpp"
 #include "cli/targets.hpp"
 #include "load/plugin.hpp"
+#include "select/foreign.hpp"
+#include "select/search.hpp"
+#include "select/several_gpus.hpp"
 #include "select/to_json.hpp"
 
 namespace archload::host::cli {
+namespace {
 
-int explain(const PluginArgs& args, bool json) {
-  Request request = make_request(args.name, args.options);
-  if (args.foreign) make_foreign(request, args.provided);
+Report explain_foreign(const Request& request, const PluginArgs& args) {
+  const std::unique_ptr<Foreign> kind =
+      foreign_kind_of(files_under_roots(request, PlainLibraries()));
+  kind->also_provided = args.provided;
+  const ThisProcess system(request.site_packages);
+  const std::optional<Target> simulated = simulation(args);
+  Report report;
+  try {
+    const std::vector<Target> targets =
+        simulated ? std::vector{*simulated} : targets_of(named_device(args), Ask::kCuda);
+    report = select_for_most(request, *kind, system, targets, Mode::kPredict);
+  } catch (const HostError& error) {
+    if (error.status() != ARCHLOAD_NO_SUCH_DEVICE) throw;
+    return {.plugin = request.name, .obstacle = error.what(), .obstacle_status = error.status()};
+  }
+  add_untried(request, *kind, system, report);
+  return report;
+}
+
+Report explain_plugin(const Request& request, const PluginArgs& args) {
   Plugin plugin(request);
   const std::optional<Target> simulated = simulation(args);
+  return simulated ? plugin.explain(*simulated) : plugin.report(named_device(args), Ask::kCuda);
+}
+
+}  // namespace
+
+int explain(const PluginArgs& args, bool json) {
+  const Request request = make_request(args.name, args.options);
   const Report report =
-      simulated ? plugin.explain(*simulated) : plugin.report(named_device(args), Ask::kCuda);
+      args.foreign ? explain_foreign(request, args) : explain_plugin(request, args);
   if (json) {
     print_json(to_json(report));
   } else {

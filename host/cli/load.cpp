@@ -2,7 +2,6 @@
 #include "cli/output.hpp"
 #include "cli/targets.hpp"
 #include "load/plugin.hpp"
-#include "select/selection.hpp"
 #include "select/to_json.hpp"
 
 namespace archload::host::cli {
@@ -28,8 +27,7 @@ int load(const PluginArgs& args, bool json) {
   }
   Plugin plugin(make_request(args.name, args.options));
   const Loaded loaded = load_for(plugin, args);
-  Report report = *loaded.report;
-  add_untried(plugin.request(), report);
+  const Report report = plugin.with_untried(*loaded.report);
   const std::vector<Schema> ops =
       loaded.variant != nullptr ? loaded.variant->ops() : std::vector<Schema>{};
   if (json) {

@@ -1,7 +1,6 @@
 #include "load/plugin.hpp"
 
 #include "base/log.hpp"
-#include "jit/jit.hpp"
 #include "select/search.hpp"
 #include "select/selection.hpp"
 
@@ -14,22 +13,6 @@ archload_device device_for(archload_device asked, const Target& target) {
 }
 
 }  // namespace
-
-Judgement load_file(const std::string& path, const Candidate& candidate, const Demands& demands,
-                    std::optional<archload_device> device, Loaded& loaded) {
-  const LibraryFacts facts = Variant::facts_of(path);
-  Judgement judgement = judge(facts, candidate, demands);
-  if (!judgement.ok()) return judgement;
-  Variant* variant = Variant::load(path, facts, demands.request.site_packages, judgement);
-  if (variant == nullptr) return judgement;
-  try {
-    if (device) loaded.state = variant->state_for(*device);
-  } catch (const std::exception& error) {
-    return {Verdict::kLoadFailed, fmt::format("failed to initialise the device: {}", error.what())};
-  }
-  loaded.variant = variant;
-  return judgement;
-}
 
 const Loaded& Plugin::load(archload_device device) {
   device = canonical_device(device);
@@ -48,8 +31,13 @@ const Loaded& Plugin::load(archload_device device) {
            device_text(device), kDeviceSlots - 1);
     }
     std::atomic<const Loaded*>& slot = slots_[slot_of(device)];
-    const std::lock_guard lock(load_mutex_);
-    if (slot == nullptr) slot = owned_.emplace_back(select_and_load(device, target)).get();
+    const os::Turn turn(loading_);
+    if (slot == nullptr) {
+      std::unique_ptr<Loaded> fresh = select_and_load(device, target);
+      if (fresh->failure_may_pass) throw SelectionError(fresh->report);
+      const std::lock_guard lock(mutex_);
+      if (slot == nullptr) slot = owned_.emplace_back(std::move(fresh)).get();
+    }
     loaded = slot;
   }
   if (loaded->variant == nullptr) throw SelectionError(loaded->report);
@@ -57,46 +45,43 @@ const Loaded& Plugin::load(archload_device device) {
 }
 
 Loaded Plugin::load_simulated(const Target& target) {
-  const std::lock_guard lock(load_mutex_);
+  const os::Turn turn(loading_);
   return *select_and_load(std::nullopt, target);
 }
 
 std::unique_ptr<Loaded> Plugin::select_and_load(std::optional<archload_device> device,
                                                 const Target& target) {
-  auto loaded = std::make_unique<Loaded>();
-  const Demands demands = demands_for(target);
-  loaded->report =
-      std::make_shared<Report>(select(request_, target, [&](const Candidate& candidate) {
-        if (candidate.tier != Tier::kSource) {
-          return load_file(candidate.path, candidate, demands, device, *loaded);
-        }
-        const Build build = build_source(request_, candidate, target);
-        if (!build.judgement.ok()) return build.judgement;
-        return load_file(build.library, candidate, demands, device, *loaded);
-      }));
-  warn_of_fallback(*loaded->report);
+  PluginLoader loader(schemas_in_use(), device);
+  auto report = std::make_shared<Report>(select(request_, loader, host_, target, Mode::kLoadFirst));
+  warn_once(*report);
+  auto loaded = std::make_unique<Loaded>(loader.loaded().empty() ? Loaded{} : loader.loaded()[0]);
+  loaded->report = std::move(report);
+  loaded->failure_may_pass = loaded->variant == nullptr && loader.failure_may_pass();
   return loaded;
 }
 
 // Eight identical GPUs give one warning.
-void Plugin::warn_of_fallback(const Report& report) {
-  const std::string warning = report.fallback_warning();
-  if (warning.empty() || contains(warnings_given_, warning)) return;
-  warnings_given_.push_back(warning);
-  log_warning("{}", warning);
+void Plugin::warn_once(const Report& report) {
+  for (const std::string& warning : report.warnings()) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (contains(warnings_given_, warning)) continue;
+      warnings_given_.push_back(warning);
+    }
+    log_warning("{}", warning);
+  }
 }
 
-Demands Plugin::demands_for(const Target& target) const {
-  Demands demands{request_, target};
+std::vector<Schema> Plugin::schemas_in_use() const {
   std::vector<const Variant*> in_use;
   for (const Loaded* loaded : slots_) {
     if (loaded != nullptr && loaded->variant != nullptr) append_unique(in_use, loaded->variant);
   }
+  std::vector<Schema> schemas;
   for (const Variant* variant : in_use) {
-    const std::vector<Schema>& ops = variant->ops();
-    demands.schemas_in_use.insert(demands.schemas_in_use.end(), ops.begin(), ops.end());
+    schemas.insert(schemas.end(), variant->ops().begin(), variant->ops().end());
   }
-  return demands;
+  return schemas;
 }
 
 Report Plugin::no_such_device(const HostError& error) const {
@@ -113,28 +98,33 @@ Report Plugin::outcome(archload_device device, Ask ask) {
   }
   const size_t slot = slot_of(device_for(device, target));
   const Loaded* loaded = slot < kDeviceSlots ? slots_[slot].load() : nullptr;
-  if (loaded == nullptr) return predict(demands_for(target));
+  if (loaded == nullptr) {
+    PluginLoader loader(schemas_in_use());
+    return select(request_, loader, host_, target, Mode::kPredict);
+  }
   Report report = *loaded->report;
   report.target = std::move(target);
   return report;
 }
 
 Report Plugin::report(archload_device device, Ask ask) {
-  Report report = outcome(device, ask);
-  add_untried(request_, report);
+  return with_untried(outcome(device, ask));
+}
+
+Report Plugin::with_untried(Report report) const {
+  add_untried(request_, PluginLoader(), host_, report);
   return report;
 }
 
 Report Plugin::explain(const Target& target) const {
-  Report report = predict({request_, target});
-  add_untried(request_, report);
-  return report;
+  PluginLoader loader;
+  return with_untried(select(request_, loader, host_, target, Mode::kPredict));
 }
 
 std::vector<Schema> Plugin::declared_ops() {
   std::vector<Schema> ops;
   // For the CPU, the tiers between them reach every variant folder.
-  search(request_, Target{}, [&](const Candidate& candidate) {
+  search(request_, PluginLoader(), host_, Target{}, [&](const Candidate& candidate) {
     if (candidate.tier == Tier::kSource || request_.disabled) return false;
     const std::optional<Manifest> manifest = Variant::facts_of(candidate.path).manifest;
     if (!manifest || manifest->name != request_.name) return true;
@@ -150,7 +140,7 @@ const Op& Plugin::op(const std::string& name) {
   if (!is_identifier(name)) {
     fail(ARCHLOAD_INVALID_ARGUMENT, "{} is not an op's name.", in_quotes(name));
   }
-  const std::lock_guard lock(ops_mutex_);
+  const std::lock_guard lock(mutex_);
   return ops_.try_emplace(name, *this, name).first->second;
 }
 

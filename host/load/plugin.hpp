@@ -5,26 +5,15 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "cuda/devices.hpp"
 #include "load/op.hpp"
-#include "load/variant.hpp"
-#include "select/judge.hpp"
+#include "load/plugin_loader.hpp"
+#include "os/waiting.hpp"
 
 namespace archload::host {
-
-struct Loaded {
-  std::shared_ptr<const Report> report;  // up to the winner
-  const Variant* variant = nullptr;      // null if nothing loaded
-  void* state = nullptr;
-};
-
-// Judges one library and, if it passes, loads it and initialises the device.
-Judgement load_file(const std::string& path, const Candidate& candidate, const Demands& demands,
-                    std::optional<archload_device> device, Loaded& loaded);
 
 class Plugin {
  public:
@@ -43,6 +32,8 @@ class Plugin {
   // The same, with the candidates that come after.
   Report report(archload_device device, Ask ask);
 
+  Report with_untried(Report report) const;
+
   Report explain(const Target& target) const;
 
   // The ops of every compiled variant, from their manifests. Loads only if there is none.
@@ -53,18 +44,18 @@ class Plugin {
  private:
   std::unique_ptr<Loaded> select_and_load(std::optional<archload_device> device,
                                           const Target& target);
-  Demands demands_for(const Target& target) const;
+  std::vector<Schema> schemas_in_use() const;
   Report no_such_device(const HostError& error) const;
-  void warn_of_fallback(const Report& report);
+  void warn_once(const Report& report);
 
   const Request request_;
+  const PluginHost host_{request_.site_packages};
   std::array<std::atomic<const Loaded*>, kDeviceSlots> slots_{};
 
-  std::mutex load_mutex_;  // held through a build, so only loading waits for it
+  os::Task loading_;
+  os::Mutex mutex_;  // guards what follows
   std::vector<std::unique_ptr<Loaded>> owned_;
   Strings warnings_given_;
-
-  std::mutex ops_mutex_;
   std::map<std::string, Op> ops_;
 };
 

@@ -33,37 +33,39 @@ void require_regular(const struct stat& status) {
   if (!S_ISREG(status.st_mode)) throw UnreadableFile("is not a regular file");
 }
 
-mode_t type_of(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+fs::path to_path(std::string_view text) { return {text.begin(), text.end()}; }
+
+// Boost's iterators and lexically_normal() show a trailing slash as a `.` part.
+std::string without_dots(const fs::path& path) {
+  fs::path plain;
+  for (const fs::path& part : path) {
+    if (part != ".") plain /= part;
+  }
+  return plain.string();
 }
 
 }  // namespace
 
 std::string join_path(std::string_view folder, std::string_view name) {
-  std::string path(folder);
-  if (!path.ends_with('/') && !name.empty()) path += '/';
-  return path += name;
+  return (to_path(folder) / to_path(name)).string();
 }
 
 std::string parent_path(std::string_view path) {
-  const size_t slash = path.rfind('/');
-  if (slash == std::string_view::npos) return ".";
-  return std::string(path.substr(0, std::max<size_t>(slash, 1)));
+  const fs::path whole = to_path(path);
+  if (whole.has_parent_path()) return whole.parent_path().string();
+  return whole.is_absolute() ? whole.string() : ".";
 }
 
-std::string file_name(std::string_view path) {
-  return std::string(path.substr(path.rfind('/') + 1));
-}
+std::string file_name(std::string_view path) { return to_path(path).filename().string(); }
 
 std::string absolute_path(const std::string& path) {
   boost::system::error_code error;
-  const std::string base = path.starts_with('/') ? "" : fs::current_path(error).string();
-  std::string absolute;
-  for (const std::string& part : split(base + "/" + path, "/")) {
-    if (!part.empty() && part != ".") absolute += "/" + part;
-  }
-  return absolute.empty() ? "/" : absolute;
+  const fs::path absolute = fs::system_complete(path.empty() ? "." : path, error);
+  return without_dots(error ? path : absolute);
+}
+
+std::string normal_path(const std::string& path) {
+  return without_dots(fs::path(path).lexically_normal());
 }
 
 std::string real_path(const std::string& path) {
@@ -72,8 +74,15 @@ std::string real_path(const std::string& path) {
   return real ? real.get() : path;
 }
 
-bool is_folder(const std::string& path) { return type_of(path) == S_IFDIR; }
-bool is_file(const std::string& path) { return type_of(path) == S_IFREG; }
+bool is_folder(const std::string& path) {
+  boost::system::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool is_file(const std::string& path) {
+  boost::system::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
 
 std::optional<FileIdentity> identify(const std::string& path) {
   struct stat status{};
@@ -87,7 +96,7 @@ Strings list_folder(const std::string& folder, std::string* problem) {
   boost::system::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    names.push_back(file_name(entry->path().native()));
+    names.push_back(entry->path().filename().string());
   }
   if (error && problem != nullptr) *problem = error.message();
   std::sort(names.begin(), names.end());
@@ -113,7 +122,7 @@ Strings expand_glob(const std::string& base, std::string_view pattern) {
     }
     paths = std::move(deeper);
   }
-  std::erase_if(paths, [](const std::string& path) { return type_of(path) == 0; });
+  std::erase_if(paths, [](const std::string& path) { return !identify(path); });
   return paths;
 }
 

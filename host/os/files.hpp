@@ -1,6 +1,7 @@
 // Paths, folders and reading. Nothing here blocks on a FIFO or follows a link loop for ever.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -17,6 +18,8 @@ std::string parent_path(std::string_view path);
 std::string file_name(std::string_view path);
 // Without `.` parts or a trailing slash. Links and `..` stay as they are.
 std::string absolute_path(const std::string& path);
+// Without `.` and `..` parts, by the text alone.
+std::string normal_path(const std::string& path);
 // With links resolved, or unchanged if that fails.
 std::string real_path(const std::string& path);
 
@@ -40,6 +43,10 @@ std::optional<FileIdentity> identify(const std::string& path);
 Strings list_folder(const std::string& folder, std::string* problem = nullptr);
 
 bool matches_glob(const std::string& pattern, const std::string& name);
+template <class Globs>
+bool matches_any(const Globs& globs, const std::string& name) {
+  return std::ranges::any_of(globs, [&](const auto& glob) { return matches_glob(glob, name); });
+}
 // The existing paths that match `pattern` under `base`, which is taken literally.
 Strings expand_glob(const std::string& base, std::string_view pattern);
 

@@ -5,14 +5,16 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <boost/filesystem/operations.hpp>
 #include <cerrno>
-#include <cstdio>
 #include <cstdlib>
 
 #include "os/files.hpp"
 
 namespace archload::host::os {
 namespace {
+
+namespace fs = boost::filesystem;
 
 [[noreturn]] void fail_to(const char* verb, const std::string& path) {
   const int error = errno;
@@ -38,6 +40,7 @@ FileTime to_time(const timespec& time) {
 
 }  // namespace
 
+// Not Boost's, which takes no mode: setting one afterwards would leave others a moment to write.
 bool make_folders(const std::string& path, Access access) {
   if (is_folder(path)) return false;
   const std::string parent = parent_path(path);
@@ -62,20 +65,21 @@ void append_to_file(const std::string& path, std::string_view content) {
 }
 
 void make_link(const std::string& target, const std::string& link) {
-  if (symlink(target.c_str(), link.c_str()) != 0) fail_to("create the link", link);
+  boost::system::error_code error;
+  fs::create_symlink(target, link, error);
+  if (error) throw WriteError(error.value(), "create the link " + link);
 }
 
 void replace_file(const std::string& from, const std::string& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0) fail_to("write", to);
+  boost::system::error_code error;
+  fs::rename(from, to, error);
+  if (error) throw WriteError(error.value(), "write " + to);
 }
 
 bool remove_all(const std::string& path) {
-  struct stat status{};
-  if (lstat(path.c_str(), &status) != 0) return errno == ENOENT;
-  if (S_ISDIR(status.st_mode)) {
-    for (const std::string& name : list_folder(path)) remove_all(join_path(path, name));
-  }
-  return std::remove(path.c_str()) == 0 || errno == ENOENT;
+  boost::system::error_code error;
+  fs::remove_all(path, error);
+  return !error;
 }
 
 void touch(const std::string& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }

@@ -26,12 +26,13 @@ Fit fit_of(const Image& image, Version gpu, std::optional<Version> driver) {
   return is_tegra(built) || is_tegra(gpu) ? Fit::kNo : Fit::kYes;
 }
 
-Coverage container_coverage(const Container& container, Version gpu,
-                            std::optional<Version> driver) {
+Coverage container_coverage(const Container& container, Version gpu, std::optional<Version> driver,
+                            const ImageSwitches& switches) {
   bool ptx = false;
   bool doubt = container.has_unknown_entries;
   for (const Image& image : container.images) {
-    if (driver && *driver < least_driver(image)) continue;
+    if ((driver && *driver < least_driver(image)) || !switches.against(image.kind).empty())
+      continue;
     const Fit fit = fit_of(image, gpu, driver);
     if (fit == Fit::kYes && image.kind == ImageKind::kSass) return Coverage::kSass;
     ptx = ptx || fit == Fit::kYes;
@@ -49,20 +50,27 @@ Version driver_for_isa(Version isa) {
 
 }  // namespace
 
+bool may_run(const Image& image, Version gpu) {
+  return fit_of(image, gpu, std::nullopt) != Fit::kNo;
+}
+
 Version least_driver(const Image& image) {
   const Version for_compression = image.zstd ? Version{12, 4} : Version{};
   return image.kind == ImageKind::kPtx ? std::max(for_compression, driver_for_isa(image.isa))
                                        : for_compression;
 }
 
-Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver) {
+Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver,
+                     const ImageSwitches& switches) {
+  if (code.other_platform != OtherPlatform::kNone) return Coverage::kNone;
   if (!code.complete) return Coverage::kUnknown;
   std::vector<Coverage> seen;
   for (const Container& container : code.containers) {
-    if (container.link_stub || (container.images.empty() && !container.has_unknown_entries)) {
+    if (container.link_stub ||
+        (container.images.empty() && !container.has_unknown_entries && !container.emptied())) {
       continue;
     }
-    append_unique(seen, container_coverage(container, gpu, driver));
+    append_unique(seen, container_coverage(container, gpu, driver, switches));
   }
   const bool served = contains(seen, Coverage::kSass) || contains(seen, Coverage::kPtx);
   if (served && contains(seen, Coverage::kNone)) return Coverage::kPartial;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "base/target.hpp"
 #include "binary/images.hpp"
@@ -21,8 +22,22 @@ constexpr const char* coverage_name(Coverage coverage) {
   return kNames[static_cast<int>(coverage)];
 }
 
+// The setting, such as "CUDA_FORCE_PTX_JIT=1", that keeps the driver from each kind of image.
+struct ImageSwitches {
+  std::string against_sass{};
+  std::string against_ptx{};
+
+  const std::string& against(ImageKind kind) const {
+    return kind == ImageKind::kSass ? against_sass : against_ptx;
+  }
+};
+
 // Without `driver`, it is taken to be new enough.
-Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver = {});
+Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver = {},
+                     const ImageSwitches& switches = {});
+
+// Whether any driver might run the image on that GPU.
+bool may_run(const Image& image, Version gpu);
 
 // The oldest driver, by its CUDA version, that can read the image.
 Version least_driver(const Image& image);

@@ -1,13 +1,54 @@
-// A library's chain of dependencies, resolved as the system loader would, without loading anything.
+// A library's chain of dependencies, resolved as a loader would, without loading anything.
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "binary/library_facts.hpp"
 
 namespace archload::host {
+
+enum class Supplier {
+  kNobody,
+  kLoader,      // the system loader finds it by itself
+  kPreloading,  // only the host's own search for CUDA's libraries does
+  kAlreadyLoaded,
+  kProvided,  // the process will have it
+  kUnknown,   // the files do not tell
+};
+
+struct Dependency {
+  std::string soname{};
+  std::string path{};  // empty if it is missing or was passed over
+  Supplier supplier = Supplier::kNobody;
+  std::string via{};  // for messages about one that needs preloading: "rpath", "pip", ...
+  size_t needed_by = 0;
+  LibraryFacts facts{};
+  Strings folders_tried{};  // for a missing one
+
+  bool missing() const { return supplier == Supplier::kNobody; }
+  bool needs_preloading() const { return supplier == Supplier::kPreloading; }
+};
+
+// Breadth first, as the loader goes. The first entry is the library itself.
+using DependencyChain = std::vector<Dependency>;
+
+// Fills in a dependency that has only its soname and `needed_by`.
+using Locate = std::function<void(Dependency&, const DependencyChain&)>;
+
+DependencyChain follow_dependencies(const std::string& path, const Linkage& linkage,
+                                    const Locate& locate);
+
+// Whether an RPATH entry is relative to the library, and so moves with it.
+bool follows_origin(const std::string& entry);
+std::string expand_origin(const std::string& entry, const std::string& library_path);
+
+enum class Entries { kAll, kFromOrigin };
+
+// Where a library of the chain has the loader look. RPATH is inherited, and RUNPATH is not.
+Strings rpath_folders(const DependencyChain& chain, size_t index, Entries which = Entries::kAll);
+Strings runpath_folders(const DependencyChain& chain, size_t index, Entries which = Entries::kAll);
 
 struct DependencyRules {
   Strings site_packages{};
@@ -17,22 +58,7 @@ struct DependencyRules {
   bool skip_loaded = false;
 };
 
-struct Dependency {
-  std::string soname{};
-  std::string path{};  // empty if it is missing or was passed over
-  std::string via{};   // "already-loaded", "rpath", "loader", "provided", "unknown", "pip", ...
-  size_t needed_by = 0;
-  LibraryFacts facts{};
-  Strings folders_tried{};  // for a missing one
-
-  bool missing() const { return via.empty(); }
-  // The system loader would not find this very file by itself.
-  bool needs_preloading() const;
-};
-
-// Breadth first, as the loader goes. The first entry is the library itself.
-using DependencyChain = std::vector<Dependency>;
-
+// The chain in this process.
 DependencyChain resolve_dependencies(const std::string& path, const Linkage& linkage,
                                      const DependencyRules& rules);
 

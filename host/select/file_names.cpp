@@ -10,6 +10,8 @@
 namespace archload::host {
 namespace {
 
+constexpr int kOldestCudaMajor = 7;
+
 enum class Form { kPlain, kLib, kTagged, kNumbered };
 
 struct CompiledFile {
@@ -18,14 +20,6 @@ struct CompiledFile {
   std::optional<Version> cuda{};
   std::vector<int> number{};  // of libNAME.so.N
 };
-
-// "cu12", or with the minor as PyTorch writes it: "cu128".
-std::optional<Version> cuda_of_tag(std::string_view tag) {
-  const std::optional<int> number =
-      tag.starts_with("cu") ? parse_number(tag.substr(2)) : std::nullopt;
-  if (!number) return std::nullopt;
-  return *number < 100 ? Version{*number, 0} : Version{*number / 10, *number % 10};
-}
 
 std::optional<CompiledFile> match(const std::string& name, const std::string& entry) {
   if (entry.find(name) == std::string::npos) return std::nullopt;
@@ -39,11 +33,7 @@ std::optional<CompiledFile> match(const std::string& name, const std::string& en
   }
   const Strings parts = split(entry, ".");
   if (parts.front() != name || parts.back() != "so" || contains(parts, "")) return std::nullopt;
-  CompiledFile file{entry, Form::kTagged};
-  for (size_t index = 1; index < parts.size() && !file.cuda; ++index) {
-    file.cuda = cuda_of_tag(parts[index]);
-  }
-  return file;
+  return CompiledFile{entry, Form::kTagged, read_build_name(entry.substr(name.size())).cuda};
 }
 
 void collect_sources(const std::string& folder, std::set<os::FileIdentity>& visited,
@@ -65,6 +55,51 @@ void collect_sources(const std::string& folder, std::set<os::FileIdentity>& visi
 }
 
 }  // namespace
+
+bool is_library_name(const std::string& file_name) {
+  const size_t at = file_name.rfind(".so.");
+  return file_name.ends_with(".so") ||
+         (at != std::string::npos && !parse_dotted(file_name.substr(at + 4)).empty());
+}
+
+std::string original_soname(const std::string& soname) {
+  constexpr size_t kHashDigits = 8;
+  for (size_t at = 0; at + kHashDigits + 1 < soname.size(); ++at) {
+    const size_t end = at + kHashDigits + 1;
+    if ((soname[at] == '-' || soname[at] == '.') && soname[end] == '.' &&
+        soname.find_first_not_of("0123456789abcdef", at + 1) == end) {
+      return soname.substr(0, at) + soname.substr(end);
+    }
+  }
+  return soname;
+}
+
+std::optional<Version> cuda_of_tag(std::string_view tag) {
+  if (!tag.starts_with("cu")) return std::nullopt;
+  tag.remove_prefix(tag.starts_with("cuda") ? 4 : 2);
+  if (tag.ends_with('x')) tag.remove_suffix(1);
+  const int number = parse_number(tag).value_or(0);
+  if (number < kOldestCudaMajor) return std::nullopt;
+  return number < kOldestCudaMajor * 10 ? Version{number, 0} : Version{number / 10, number % 10};
+}
+
+BuildName read_build_name(const std::string& file_name) {
+  const Strings parts = split(file_name, ".");
+  const size_t joint = parts[0].find_last_of("_-");
+  BuildName build{parts[0]};
+  // From the last part, so that a dotted tag leaves the stem whole.
+  for (size_t index = parts.size(); index-- > 0 && !build.cuda && !build.cpu;) {
+    if (index == 0 && joint == std::string::npos) break;
+    const std::string tag = index == 0 ? parts[0].substr(joint + 1) : parts[index];
+    build.cuda = cuda_of_tag(tag);
+    build.cpu = tag == "cpu";
+    if (build.cuda && index + 1 < parts.size()) {  // cuda12.8
+      build.cuda->minor = parse_number(parts[index + 1]).value_or(build.cuda->minor);
+    }
+    if (index == 0 && (build.cuda || build.cpu)) build.stem.resize(joint);
+  }
+  return build;
+}
 
 Strings compiled_files(const std::string& name, const std::string& folder, const Strings& entries) {
   std::vector<CompiledFile> files;

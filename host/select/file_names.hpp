@@ -1,11 +1,30 @@
-// Which files of a folder are a plugin's, and in what order they are tried.
+// What a file's name tells, and which files of a folder are a plugin's.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/text.hpp"
+#include "base/version.hpp"
 
 namespace archload::host {
+
+// NAME.so or NAME.so.1.2
+bool is_library_name(const std::string& file_name);
+
+// Without the hash that bundling adds: "libcudart.so.12" for "libcudart-0a1b2c3d.so.12".
+std::string original_soname(const std::string& soname);
+
+// "cu12", "cuda12x", or with the minor as PyTorch writes it: "cu128".
+std::optional<Version> cuda_of_tag(std::string_view tag);
+
+// One of a library's alternative builds: libfoo_cuda128.so, libfoo_cpu.so or foo.cu13.abi3.so.
+struct BuildName {
+  std::string stem;  // "libfoo" or "foo"
+  std::optional<Version> cuda{};
+  bool cpu = false;
+};
+BuildName read_build_name(const std::string& file_name);
 
 // Of `entries`, the paths of NAME.so, libNAME.so, NAME.TAGS.so and libNAME.so.N, newest CUDA first.
 Strings compiled_files(const std::string& name, const std::string& folder, const Strings& entries);

@@ -1,27 +1,13 @@
 #include "select/judge.hpp"
 
 #include "cuda/catalog.hpp"
-#include "select/coverage.hpp"
+#include "os/files.hpp"
+#include "select/file_names.hpp"
 
 namespace archload::host {
 namespace {
 
 using Rejection = std::optional<Judgement>;
-
-Rejection check_file(const LibraryFacts& facts, const Demands& demands) {
-  if (facts.defect) return facts.defect;
-  if (facts.machine != demands.machine) {
-    return Judgement{
-        Verdict::kWrongCpu,
-        fmt::format("is built for {}, and this machine is {}", facts.machine, demands.machine),
-        fmt::format("Install the {} build.", demands.machine)};
-  }
-  if (!facts.linkage.is_shared_library) {
-    return Judgement{Verdict::kNotALibrary, "is a program or an object file, not a shared library",
-                     "Link it with -shared."};
-  }
-  return std::nullopt;
-}
 
 Rejection check_manifest(const LibraryFacts& facts, const Request& request) {
   if (!facts.manifest_problem.empty()) {
@@ -29,11 +15,7 @@ Rejection check_manifest(const LibraryFacts& facts, const Request& request) {
                      "has a manifest that cannot be read: " + facts.manifest_problem,
                      "Mend the plugin's declarations and rebuild it, or upgrade archload."};
   }
-  if (!facts.manifest) {
-    if (request.foreign) return std::nullopt;
-    return Judgement{Verdict::kNotAPlugin, "has no archload manifest",
-                     "Install the plugin itself, or build this one with archload_add_plugin."};
-  }
+  if (!facts.manifest) return std::nullopt;
   const Manifest& manifest = *facts.manifest;
   if (manifest.name != request.name) {
     return Judgement{Verdict::kNotAPlugin,
@@ -53,7 +35,8 @@ Rejection check_cpu_code(const LibraryFacts& facts) {
                    "Use a GPU, or install a variant with CPU code, such as generic."};
 }
 
-Rejection check_gpu_code(const LibraryFacts& facts, Version gpu, std::optional<Version> driver) {
+Rejection check_gpu_code(const LibraryFacts& facts, const std::string& path, Version gpu,
+                         std::optional<Version> driver) {
   if (facts.manifest && !facts.manifest->cuda && facts.code.containers.empty()) {
     return Judgement{Verdict::kNoImage, "was built without CUDA, and has CPU code only",
                      "Rebuild it where nvcc is installed."};
@@ -74,13 +57,29 @@ Rejection check_gpu_code(const LibraryFacts& facts, Version gpu, std::optional<V
                                  "older.",
                                  driver->text())};
   };
-  const std::optional<Version> cuda = built_with_cuda(facts);
+  const std::optional<Version> cuda = built_with_cuda(facts, path);
   if (cuda && cuda->major > driver->major) return too_old("was built with CUDA " + cuda->text());
   if (!unserved) return std::nullopt;
   const std::string only = image->kind == ImageKind::kPtx ? "PTX of ISA " + image->isa.text()
                                                           : "code built with --compress-mode";
   return too_old(fmt::format("serves {} only with {}, which needs a driver for CUDA {}",
                              Arch{gpu}.folder(), only, least_driver(*image).text()));
+}
+
+Rejection check_switches(const LibraryFacts& facts, const Demands& demands) {
+  const Target& target = demands.target;
+  const ImageSwitches& switches = demands.switches;
+  if (!target.gpu ||
+      coverage_of(facts.code, *target.gpu, target.driver, switches) != Coverage::kNone) {
+    return std::nullopt;
+  }
+  const bool by_sass = coverage_of(facts.code, *target.gpu, target.driver,
+                                   {.against_ptx = "all"}) != Coverage::kNone;
+  const std::string& setting = switches.against(by_sass ? ImageKind::kSass : ImageKind::kPtx);
+  return Judgement{Verdict::kNoImage,
+                   fmt::format("needs its {} for {}, and {} makes the driver ignore that",
+                               by_sass ? "SASS" : "PTX", target.short_text(), setting),
+                   fmt::format("Unset {}.", split(setting, "=")[0])};
 }
 
 Rejection check_ops(const Manifest& manifest, const Demands& demands) {
@@ -93,23 +92,17 @@ Rejection check_ops(const Manifest& manifest, const Demands& demands) {
     return Judgement{Verdict::kMissingOp, "lacks the required op " + join(missing, ", "),
                      "Install a version that has it, or check the op's name."};
   }
-  for (const Schema& in_use : demands.schemas_in_use) {
-    const Schema* own = find_op(manifest.ops, in_use.name);
-    if (own == nullptr || compatible(*own, in_use)) continue;
-    return Judgement{Verdict::kSchemaMismatch,
-                     fmt::format("has {}, where the variant in use has {}", own->text, in_use.text),
-                     "Install every variant from the same release."};
-  }
   return std::nullopt;
 }
 
-std::string describe_fit(const LibraryFacts& facts, const Target& target, bool fast_math) {
+std::string describe_fit(const LibraryFacts& facts, const Demands& demands, bool fast_math) {
+  const Target& target = demands.target;
   std::string code = "CPU code";
   if (target.gpu) {
     constexpr const char* kWords[] = {"SASS for {}", "PTX that the driver compiles for {}",
                                       "code for {} in only some of its parts", "no code for {}",
                                       "device code that may or may not serve {}"};
-    const Coverage coverage = coverage_of(facts.code, *target.gpu, target.driver);
+    const Coverage coverage = coverage_of(facts.code, *target.gpu, target.driver, demands.switches);
     code = fmt::format(fmt::runtime(kWords[static_cast<int>(coverage)]), target.short_text());
   }
   if (!facts.manifest) return target.gpu ? "has " + code : "is not checked for CPU code";
@@ -119,6 +112,20 @@ std::string describe_fit(const LibraryFacts& facts, const Target& target, bool f
 
 }  // namespace
 
+Rejection check_file(const LibraryFacts& facts, const std::string& machine) {
+  if (facts.defect) return facts.defect;
+  if (facts.machine != machine) {
+    return Judgement{Verdict::kWrongCpu,
+                     fmt::format("is built for {}, and this machine is {}", facts.machine, machine),
+                     fmt::format("Install the {} build.", machine)};
+  }
+  if (!facts.linkage.is_shared_library) {
+    return Judgement{Verdict::kNotALibrary, "is a program or an object file, not a shared library",
+                     "Link it with -shared."};
+  }
+  return std::nullopt;
+}
+
 bool folder_implies_fast_math(const std::string& variant) { return variant == "sm90"; }
 
 Judgement fast_math_refused() {
@@ -126,28 +133,29 @@ Judgement fast_math_refused() {
           "Install a precise variant such as sm100, or allow fast math (ARCHLOAD_PRECISE)."};
 }
 
-std::optional<Version> built_with_cuda(const LibraryFacts& facts) {
+std::optional<Version> built_with_cuda(const LibraryFacts& facts, const std::string& path) {
   if (facts.manifest) return facts.manifest->cuda;
   for (const std::string& soname : facts.linkage.needed) {
     if (short_name_of(soname) == "cudart" && cuda_major_of(soname) != 0) {
       return Version{cuda_major_of(soname), 0};
     }
   }
-  return std::nullopt;
+  return read_build_name(os::file_name(path)).cuda;
 }
 
 Judgement judge(const LibraryFacts& facts, const Candidate& candidate, const Demands& demands) {
   const Target& target = demands.target;
-  if (Rejection no = check_file(facts, demands)) return *no;
+  if (Rejection no = check_file(facts, facts.machine)) return *no;
   if (Rejection no = check_manifest(facts, demands.request)) return *no;
 
   const bool fast_math =
       facts.manifest ? facts.manifest->fast_math : folder_implies_fast_math(candidate.variant);
   if (fast_math && demands.request.precise) return fast_math_refused();
-  if (Rejection no =
-          target.gpu ? check_gpu_code(facts, *target.gpu, target.driver) : check_cpu_code(facts)) {
+  if (Rejection no = target.gpu ? check_gpu_code(facts, candidate.path, *target.gpu, target.driver)
+                                : check_cpu_code(facts)) {
     return *no;
   }
+  if (Rejection no = check_switches(facts, demands)) return *no;
   if (fast_math && candidate.tier == Tier::kRescue) {
     return {Verdict::kFastMath, "uses fast math, and only precise builds serve as a rescue",
             fmt::format("Install a variant for {}, or force this one (ARCHLOAD_VARIANT={}).",
@@ -155,7 +163,7 @@ Judgement judge(const LibraryFacts& facts, const Candidate& candidate, const Dem
   }
   if (Rejection no = facts.manifest ? check_ops(*facts.manifest, demands) : std::nullopt)
     return *no;
-  return {Verdict::kOk, describe_fit(facts, target, fast_math)};
+  return {Verdict::kOk, describe_fit(facts, demands, fast_math)};
 }
 
 }  // namespace archload::host

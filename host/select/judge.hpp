@@ -1,9 +1,11 @@
 // Judging a library from its facts. A pure function, so any machine can be simulated on any other.
 #pragma once
 
-#include <vector>
+#include <optional>
+#include <string>
 
 #include "binary/library_facts.hpp"
+#include "select/coverage.hpp"
 #include "select/report.hpp"
 #include "select/request.hpp"
 
@@ -12,9 +14,11 @@ namespace archload::host {
 struct Demands {
   const Request& request;
   const Target& target;
-  std::string machine = native_machine_name();
-  std::vector<Schema> schemas_in_use{};  // of the variants that already serve other devices
+  ImageSwitches switches{};
 };
+
+// Why it is not a sound library for that processor, if it is not.
+std::optional<Judgement> check_file(const LibraryFacts& facts, const std::string& machine);
 
 // Only a certain fact rejects a file. Dependencies are not looked at.
 Judgement judge(const LibraryFacts& facts, const Candidate& candidate, const Demands& demands);
@@ -23,7 +27,7 @@ Judgement judge(const LibraryFacts& facts, const Candidate& candidate, const Dem
 bool folder_implies_fast_math(const std::string& variant);
 Judgement fast_math_refused();
 
-// The CUDA version that built it, by its manifest or else the runtime it needs.
-std::optional<Version> built_with_cuda(const LibraryFacts& facts);
+// The CUDA version that built it, by its manifest, the runtime it needs, or else its name.
+std::optional<Version> built_with_cuda(const LibraryFacts& facts, const std::string& path = "");
 
 }  // namespace archload::host

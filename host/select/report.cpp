@@ -81,13 +81,17 @@ std::string Report::headline() const {
                                     cause.path, judgement.detail, remedy)));
 }
 
-std::string Report::fallback_warning() const {
+Strings Report::warnings() const {
   const Candidate* winner = chosen();
-  const Candidate* failure = first_failure();
-  if (winner == nullptr || failure == nullptr) return "";
-  return printable(trim(fmt::format("{} for {} falls back to {}, because {} {}. {}", plugin,
-                                    target.short_text(), winner->path, failure->path,
-                                    failure->judgement.detail, failure->judgement.remedy)));
+  if (winner == nullptr) return {};  // the error shows the whole report
+  Strings lines = notes;
+  if (const Candidate* failure = first_failure()) {
+    lines.push_back(fmt::format("{} for {} falls back to {}, because {} {}. {}", plugin,
+                                target.short_text(), winner->path, failure->path,
+                                failure->judgement.detail, failure->judgement.remedy));
+  }
+  for (std::string& line : lines) line = printable(trim(line));
+  return lines;
 }
 
 std::string Report::text() const {
@@ -95,6 +99,7 @@ std::string Report::text() const {
   if (obstacle_status != ARCHLOAD_NO_SUCH_DEVICE) lines.push_back("Target: " + target.text());
   if (!forced_variant.empty()) lines.push_back("  The variant " + forced_variant + " is forced.");
   if (!target.note.empty()) lines.push_back("  " + target.note);
+  for (const std::string& note : notes) lines.push_back("  " + note);
 
   size_t width = 0;
   for (const Candidate& candidate : candidates) {

@@ -38,6 +38,7 @@ struct Report {
   std::vector<Candidate> candidates{};
   Strings searched{};
   std::string forced_variant{};
+  Strings notes{};          // sentences that a user should see, whatever the outcome
   std::string near_miss{};  // why nothing was found, if that can be told
   // Set when there was no point in searching, such as a device that doesn't exist.
   std::string obstacle{};
@@ -51,8 +52,8 @@ struct Report {
   std::string headline() const;
   // The headline, the candidates and the folders searched.
   std::string text() const;
-  // One line if a candidate failed before the chosen one; else empty.
-  std::string fallback_warning() const;
+  // The notes, and a line if a candidate failed before the chosen one.
+  Strings warnings() const;
 };
 
 class SelectionError : public HostError {

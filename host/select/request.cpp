@@ -12,12 +12,6 @@ namespace {
 
 constexpr size_t kLongestName = 200;
 
-bool is_plugin_name(std::string name) {
-  if (name.starts_with('-')) return false;
-  std::replace(name.begin(), name.end(), '-', '_');
-  return !name.empty() && name.size() <= kLongestName && is_identifier("_" + name);
-}
-
 std::string parse_variant(std::string_view typed, std::string_view source) {
   std::string_view folder = trim(typed);
   while (folder.ends_with('/')) folder.remove_suffix(1);
@@ -92,6 +86,15 @@ bool disabled_by_environment(const std::string& name) {
   return contains(names, name);
 }
 
+Strings notes_on_environment() {
+  const std::string typed = os::environment("ARCHLOAD_DISABLE");
+  if (!contains(Strings{"1", "true", "on", "yes", "y", "all"}, lowercase(trim(typed)))) return {};
+  return {
+      fmt::format("ARCHLOAD_DISABLE is {}, which switches nothing off. It takes the names of "
+                  "plugins, such as common_ops.",
+                  in_quotes(typed))};
+}
+
 // Made absolute now, so that changing directory later changes nothing.
 Strings absolute_paths(const Strings& paths, const char* what) {
   Strings absolute;
@@ -103,6 +106,12 @@ Strings absolute_paths(const Strings& paths, const char* what) {
 }
 
 }  // namespace
+
+bool is_plugin_name(std::string name) {
+  if (name.starts_with('-')) return false;
+  std::replace(name.begin(), name.end(), '-', '_');
+  return !name.empty() && name.size() <= kLongestName && is_identifier("_" + name);
+}
 
 void require_plugin_name(const std::string& name) {
   if (is_plugin_name(name)) return;
@@ -133,13 +142,8 @@ Request make_request(const std::string& name, const CallerOptions& options) {
           .site_packages = absolute_paths(options.site_packages, "site-packages folders"),
           .sources = {absolute_paths(sources.files, "source files"),
                       absolute_paths(sources.include_dirs, "include folders"), sources.flags,
-                      sources.libraries}};
-}
-
-void make_foreign(Request& request, const Strings& provided) {
-  request.foreign = true;
-  request.provided = {"libtorch*", "libc10*"};
-  request.provided.insert(request.provided.end(), provided.begin(), provided.end());
+                      sources.libraries},
+          .notes = notes_on_environment()};
 }
 
 std::string default_root() {

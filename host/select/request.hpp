@@ -39,23 +39,13 @@ struct Request {
   Strings required_ops{};
   Strings site_packages{};
   SourceList sources{};  // when it has files, nothing is searched for
-
-  // Judge libraries that have no manifest by their images and dependencies alone.
-  bool foreign = false;
-  Strings provided{};       // globs of the libraries that the process will supply
-  bool system_tier = true;  // off to judge a package apart from this machine
-
-  // For a Python module: its files are NAME and one of these, and a normal import would find this.
-  Strings python_suffixes{};
-  std::string normal_import{};
+  Strings notes{};       // settings that have no effect, though they were surely meant to
 };
 
 // Touches no file. Throws ARCHLOAD_INVALID_ARGUMENT, naming the option or variable.
 Request make_request(const std::string& name, const CallerOptions& options);
 
-// Turns a request into one for libraries without a manifest.
-void make_foreign(Request& request, const Strings& provided);
-
+bool is_plugin_name(std::string name);
 void require_plugin_name(const std::string& name);
 
 // lib/archload of the tree that this code is in.

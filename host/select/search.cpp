@@ -4,7 +4,6 @@
 #include <set>
 
 #include "os/files.hpp"
-#include "os/loader.hpp"
 #include "select/file_names.hpp"
 
 namespace archload::host {
@@ -22,8 +21,11 @@ struct Folder {
 
 class Search {
  public:
-  Search(const Request& request, const Target& target, const std::function<bool(Candidate)>& visit)
+  Search(const Request& request, const Kind& kind, const System& system, const Target& target,
+         const std::function<bool(Candidate)>& visit)
       : request_(request),
+        kind_(kind),
+        system_(system),
         target_(target),
         visit_(visit),
         forced_(target.gpu ? request.variant : "") {
@@ -32,11 +34,11 @@ class Search {
   }
 
   Strings run() {
-    if (!request_.sources.files.empty()) {
+    if (kind_.has_source() && !request_.sources.files.empty()) {
       visit_({.path = request_.sources.files[0], .tier = Tier::kSource});
     } else if (search_roots() && (!forced_.empty() || (search_system() && search_rescue()))) {
       search_sources();
-      offer_normal_import();
+      offer_last_resort();
     }
     return searched_;
   }
@@ -64,8 +66,7 @@ class Search {
   }
 
   bool search_system() {
-    if (!request_.system_tier) return true;
-    const Strings folders = os::system_library_folders();
+    const Strings folders = system_.library_folders();
     return std::all_of(folders.begin(), folders.end(), [this](const std::string& folder) {
       return search_folder({folder, "", Tier::kSystem});
     });
@@ -81,7 +82,7 @@ class Search {
   }
 
   void search_sources() {
-    if (request_.foreign) return;
+    if (!kind_.has_source()) return;
     for (const Folder& folder : source_folders_) {
       for (const auto& path :
            source_entries(request_.name, folder.path, list(folder.path).entries)) {
@@ -90,27 +91,15 @@ class Search {
     }
   }
 
-  void offer_normal_import() {
-    if (request_.normal_import.empty() || !forced_.empty()) return;
+  void offer_last_resort() {
+    const std::string path = kind_.last_resort();
+    if (path.empty() || !forced_.empty()) return;
     // A file that was refused in its variant folder must not come back by way of sys.path.
-    const std::optional<os::FileIdentity> identity = os::identify(request_.normal_import);
+    const std::optional<os::FileIdentity> identity = os::identify(path);
     if (std::none_of(offered_.begin(), offered_.end(),
                      [&](const auto& offered) { return offered.first == identity; })) {
-      visit_({.path = request_.normal_import, .tier = Tier::kSystem});
+      visit_({.path = path, .tier = Tier::kSystem});
     }
-  }
-
-  Strings files_in(const Folder& folder, const Strings& entries) const {
-    if (request_.python_suffixes.empty())
-      return compiled_files(request_.name, folder.path, entries);
-    Strings paths;
-    for (const std::string& suffix : request_.python_suffixes) {
-      // Python source in a library folder is a stranger, and nothing in it could tell us so.
-      if (folder.tier == Tier::kSystem && !suffix.ends_with(".so")) continue;
-      const std::string entry = request_.name + suffix;
-      if (contains(entries, entry)) paths.push_back(os::join_path(folder.path, entry));
-    }
-    return paths;
   }
 
   // Newest first among those that are not above the GPU, as their PTX is the likeliest to run.
@@ -152,7 +141,8 @@ class Search {
     searched_.push_back(folder.path);
     if (folder.tier == Tier::kArch || folder.tier == Tier::kGeneric)
       source_folders_.push_back(folder);
-    const Strings paths = files_in(folder, listing.entries);
+    const Strings paths =
+        kind_.files({request_, target_}, folder.path, listing.entries, folder.tier);
     return std::all_of(paths.begin(), paths.end(), [&](const std::string& path) {
       return offer({path, folder.variant, folder.tier});
     });
@@ -178,6 +168,8 @@ class Search {
   }
 
   const Request& request_;
+  const Kind& kind_;
+  const System& system_;
   const Target& target_;
   const std::function<bool(Candidate)>& visit_;
   const std::string forced_;
@@ -204,9 +196,26 @@ Strings arch_folders(const Target& target, bool precise) {
   return folders;
 }
 
-Strings search(const Request& request, const Target& target,
+Strings search(const Request& request, const Kind& kind, const System& system, const Target& target,
                const std::function<bool(Candidate)>& visit) {
-  return Search(request, target, visit).run();
+  return Search(request, kind, system, target, visit).run();
+}
+
+std::vector<Candidate> files_under_roots(const Request& request, const Kind& kind) {
+  std::vector<Candidate> files;
+  // For the CPU, the tiers between them reach every variant folder.
+  search(request, kind, Bundle(), Target{}, [&](Candidate candidate) {
+    if (candidate.tier != Tier::kSource) files.push_back(std::move(candidate));
+    return true;
+  });
+  return files;
+}
+
+Strings all_roots(const Request& request) {
+  Strings roots = request.override_roots;
+  roots.insert(roots.end(), request.roots.begin(), request.roots.end());
+  if (request.roots.empty()) roots.push_back(default_root());
+  return roots;
 }
 
 }  // namespace archload::host

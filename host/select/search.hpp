@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "select/report.hpp"
-#include "select/request.hpp"
+#include "select/kind.hpp"
+#include "select/system.hpp"
 
 namespace archload::host {
 
@@ -15,7 +15,13 @@ Strings arch_folders(const Target& target, bool precise);
 // Gives each candidate to `visit`, in order, until that returns false. Later tiers cost nothing
 // until they are reached. A candidate arrives unjudged, unless it is a folder that cannot be read.
 // Returns the folders searched.
-Strings search(const Request& request, const Target& target,
+Strings search(const Request& request, const Kind& kind, const System& system, const Target& target,
                const std::function<bool(Candidate)>& visit);
+
+// Every compiled file of a kind under the request's roots, whichever target it is for.
+std::vector<Candidate> files_under_roots(const Request& request, const Kind& kind);
+
+// The roots in order: each of ARCHLOAD_PATH, then the application's or else the default.
+Strings all_roots(const Request& request);
 
 }  // namespace archload::host

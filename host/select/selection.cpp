@@ -2,8 +2,9 @@
 
 #include "base/log.hpp"
 #include "cuda/catalog.hpp"
-#include "jit/jit.hpp"
+#include "os/files.hpp"
 #include "select/diagnosis.hpp"
+#include "select/examine.hpp"
 #include "select/near_miss.hpp"
 #include "select/search.hpp"
 
@@ -30,54 +31,93 @@ std::optional<Judgement> ruled_out(const Candidate& candidate, const Report& rep
   return std::nullopt;
 }
 
-Judgement inspect_compiled(const Candidate& candidate, const Demands& demands) {
-  const LibraryFacts facts = read_library(candidate.path);
-  Judgement judgement = judge(facts, candidate, demands);
-  if (!judgement.ok()) return judgement;
-  DependencyRules rules{demands.request.site_packages, demands.request.provided};
-  if (demands.target.gpu) rules.provided.emplace_back(kDriverSoname);
-  return diagnose(resolve_dependencies(candidate.path, facts.linkage, rules)).value_or(judgement);
+// The first target's judgement, unless only another's is a refusal.
+Judgement judge_for_all(const Facts& facts, const Candidate& candidate, const Request& request,
+                        const Kind& kind, const System& system, std::span<const Target> targets) {
+  if (std::optional<Judgement> unsound = check_file(facts, system.machine_for(facts))) {
+    return *unsound;
+  }
+  Judgement first;
+  for (const Target& target : targets) {
+    Judgement judgement = kind.admit(facts, candidate, {request, target, system.switches()});
+    if (judgement.verdict == Verdict::kNoImage && !facts.code_from.empty()) {
+      judgement.detail += ", in " + join(facts.code_from, " and ");
+    }
+    if (!judgement.ok()) return judgement;
+    if (!first.ok()) first = std::move(judgement);
+  }
+  return first;
+}
+
+Strings notes_on(const Request& request) {
+  Strings notes = request.notes;
+  for (const std::string& root : request.override_roots) {
+    if (os::is_folder(root)) continue;
+    notes.push_back(fmt::format("ARCHLOAD_PATH holds {}, which {}.", root,
+                                os::is_file(root) ? "is a file, not a folder" : "does not exist"));
+  }
+  return notes;
 }
 
 }  // namespace
 
-Report select(const Request& request, const Target& target, const Trial& trial) {
+Judgement try_candidate(const Candidate& candidate, const Request& request, Kind& kind,
+                        const System& system, std::span<const Target> targets, Mode mode) {
+  const Demands demands{request, targets[0], system.switches()};
+  if (std::optional<Judgement> settled = kind.judge_unread(candidate, demands)) return *settled;
+  const auto try_library = [&](const std::string& path) {
+    // As a rescue, fast math would be refused.
+    const Candidate file{path, candidate.variant,
+                         mode == Mode::kLoadAll ? Tier::kArch : candidate.tier};
+    const Facts facts = examine(path, system);
+    Judgement judgement = judge_for_all(facts, file, request, kind, system, targets);
+    if (!judgement.ok()) return judgement;
+    if (mode != Mode::kPredict) return kind.load(path, facts, demands).value_or(judgement);
+    Strings provided = kind.provided();
+    if (demands.target.gpu) provided.emplace_back(kDriverSoname);
+    return diagnose(system.dependencies_of(path, facts.linkage, provided)).value_or(judgement);
+  };
+  return candidate.tier == Tier::kSource ? kind.try_source(candidate, demands, mode, try_library)
+                                         : try_library(candidate.path);
+}
+
+Report select(const Request& request, Kind& kind, const System& system,
+              std::span<const Target> targets, Mode mode) {
+  const Target& target = targets[0];
   Report report{.plugin = request.name,
                 .target = target,
-                .forced_variant = target.gpu ? request.variant : ""};
+                .forced_variant = target.gpu ? request.variant : "",
+                .notes = notes_on(request)};
   if (request.disabled) {
     report.obstacle = "switched off by ARCHLOAD_DISABLE. Take its name out of that variable.";
     report.obstacle_status = ARCHLOAD_UNUSABLE;
   }
-  report.searched = search(request, target, [&](Candidate candidate) {
+  report.searched = search(request, kind, system, target, [&](Candidate candidate) {
+    const Candidate* winner = report.chosen();
+    if (winner != nullptr && winner->tier != Tier::kSource && candidate.tier == Tier::kSource) {
+      return false;
+    }
     const std::optional<Judgement> early = ruled_out(candidate, report, request);
-    candidate.judgement = early ? *early : trial(candidate);
+    candidate.judgement =
+        early ? *early : try_candidate(candidate, request, kind, system, targets, mode);
     log_debug("{} for {}: {}: {} {}", request.name, target.short_text(),
               verdict_name(candidate.judgement.verdict), printable(candidate.path),
               printable(candidate.judgement.detail));
     report.candidates.push_back(std::move(candidate));
-    return !report.candidates.back().judgement.ok();
+    return mode == Mode::kLoadAll || !report.candidates.back().judgement.ok();
   });
   if (report.candidates.empty()) report.near_miss = find_near_miss(request);
   return report;
 }
 
-void add_untried(const Request& request, Report& report) {
+void add_untried(const Request& request, const Kind& kind, const System& system, Report& report) {
   if (report.chosen() == nullptr) return;
   Strings judged;
   for (const Candidate& candidate : report.candidates) judged.push_back(candidate.path);
-  report.searched = search(request, report.target, [&](Candidate candidate) {
+  report.searched = search(request, kind, system, report.target, [&](Candidate candidate) {
     candidate.judgement = {};
     if (!contains(judged, candidate.path)) report.candidates.push_back(std::move(candidate));
     return true;
-  });
-}
-
-Report predict(const Demands& demands) {
-  return select(demands.request, demands.target, [&](const Candidate& candidate) {
-    return candidate.tier == Tier::kSource
-               ? judge_source(demands.request, candidate, demands.target)
-               : inspect_compiled(candidate, demands);
   });
 }
 

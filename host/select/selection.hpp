@@ -1,23 +1,27 @@
-// Walking the candidates until one passes.
+// The one walk over candidates, behind every command and API that picks a file.
 #pragma once
 
-#include <functional>
+#include <span>
 
-#include "select/judge.hpp"
-#include "select/report.hpp"
+#include "select/kind.hpp"
+#include "select/system.hpp"
 
 namespace archload::host {
 
-// Judges a candidate that the options allow, and may load it.
-using Trial = std::function<Judgement(const Candidate&)>;
+// The winner serves every target. The search order is that of the first.
+Report select(const Request& request, Kind& kind, const System& system,
+              std::span<const Target> targets, Mode mode);
 
-// Stops at the first candidate that passes.
-Report select(const Request& request, const Target& target, const Trial& trial);
+inline Report select(const Request& request, Kind& kind, const System& system, const Target& target,
+                     Mode mode) {
+  return select(request, kind, system, {&target, 1}, mode);
+}
+
+// One step of that walk, for a file that no search found.
+Judgement try_candidate(const Candidate& candidate, const Request& request, Kind& kind,
+                        const System& system, std::span<const Target> targets, Mode mode);
 
 // Lists the candidates that come after the chosen one.
-void add_untried(const Request& request, Report& report);
-
-// What would be chosen. Runs and builds nothing.
-Report predict(const Demands& demands);
+void add_untried(const Request& request, const Kind& kind, const System& system, Report& report);
 
 }  // namespace archload::host

@@ -38,6 +38,7 @@ Json to_json(const Report& report) {
           {"target", report.obstacle_status == ARCHLOAD_NO_SUCH_DEVICE ? Json() : target_json},
           {"chosen", chosen != nullptr ? Json(chosen->path) : Json()},
           {"error", chosen != nullptr ? Json() : Json(report.headline())},
+          {"notes", report.notes},
           {"candidates", candidates},
           {"searched", report.searched}};
 }

@@ -2,39 +2,24 @@
 
 #include <archload/types.hpp>
 
-#include "jit/jit.hpp"
-#include "select/search.hpp"
+#include "os/files.hpp"
+#include "select/selection.hpp"
 
 namespace archload::host {
 namespace {
 
-Judgement load_runner(const Demands& demands, Runner& runner) {
-  std::string library = runner.candidate.path;
-  if (runner.candidate.tier == Tier::kSource) {
-    if (!demands.request.jit) return {Verdict::kDisabled, "is source, and ARCHLOAD_JIT is off"};
-    const Build build = build_source(demands.request, runner.candidate, demands.target);
-    if (!build.judgement.ok()) return build.judgement;
-    library = build.library;
+void add_runners(Request request, archload_device device, std::vector<Runner>& runners) {
+  request.strict = false;
+  PluginLoader loader({}, device);
+  const Report report = select(request, loader, PluginHost(request.site_packages),
+                               target_of(device, Ask::kCuda), Mode::kLoadAll);
+  auto loaded = loader.loaded().begin();
+  for (const Candidate& candidate : report.candidates) {
+    Runner& runner = runners.emplace_back(Runner{candidate, device});
+    if (!candidate.judgement.ok()) continue;
+    runner.loaded = *loaded++;
+    runner.fast_math = runner.loaded.fast_math;
   }
-  // Judged as a first choice, since a rescue would refuse fast math.
-  const Judgement judgement = load_file(library, {}, demands, runner.device, runner.loaded);
-  runner.fast_math = judgement.ok() && Variant::facts_of(library).manifest->fast_math;
-  return judgement;
-}
-
-void add_runners(const Request& request, archload_device device, std::vector<Runner>& runners) {
-  const Target target = target_of(device, Ask::kCuda);
-  bool has_compiled = false;
-  search(request, target, [&](const Candidate& candidate) {
-    if (candidate.tier == Tier::kSource && has_compiled) return false;
-    Runner runner{candidate, device};
-    if (candidate.judgement.verdict == Verdict::kNotTried) {
-      runner.candidate.judgement = load_runner({request, target}, runner);
-    }
-    has_compiled |= candidate.tier != Tier::kSource && runner.loaded.variant != nullptr;
-    runners.push_back(std::move(runner));
-    return true;
-  });
 }
 
 }  // namespace

@@ -97,6 +97,15 @@ class _Import:
 _imports: dict[tuple[object, ...], _Import] = {}
 
 
+def _renew_locks() -> None:
+    """A forked child inherits them as they are, without the threads that hold them."""
+    for state in _imports.values():
+        state.lock = RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
+
+
 def _path_of_normal_import(name: str) -> str:
     from importlib.util import find_spec
 
@@ -127,7 +136,8 @@ def import_variant(
     Args:
         name: the module's name, such as "common_ops" or "sgl_kernel.common_ops".
         root: the folder that holds sm90/, sm100/ and so on, or several such folders.
-        device: the one device to serve. By default every visible GPU, or else the CPU.
+        device: the one device to serve. By default every visible GPU that can be served, or else
+            the CPU.
         precise: never load fast math, which is what sm90/ counts as.
         strict: only the arch tier counts.
         variant: the one folder that GPUs may use.

@@ -10,10 +10,11 @@
 
 namespace archload::test {
 
-// A library with no manifest, of one container.
+// A library with no manifest, of one container. It can be imported as `ops`, if that is its name.
 inline std::string foreign(const std::string& path, const Images& images,
                            const Arguments& flags = {}) {
-  return build_library(path, device_code_source({images}), flags);
+  const char* entry = path.find("/ops.") != std::string::npos ? "void PyInit_ops(void) {}\n" : "";
+  return build_library(path, entry + device_code_source({images}), flags);
 }
 
 // Link flags for needing a soname that is then nowhere.

@@ -101,7 +101,8 @@ TEST_F(AuditFolder, RequireJudgesTheFileThatWouldBeChosen) {
     EXPECT_MENTIONS(audited.problem("requirement-not-met"), why);
   }
   // sm100/ serves 9.0 in full, but is not what 9.0 would get.
-  build_library(root / "sm90/ops.abi3.so", device_code_source({{"sass 90a"}, {"sass 80"}}));
+  build_library(root / "sm90/ops.abi3.so",
+                device_code_source({{"sass 90a"}, {"sass 80"}}) + "int PyInit_ops;");
   EXPECT_MENTIONS(audit({"--require", "sm90"}).problem("requirement-not-met"), "sm90/ops.abi3.so",
                   "(partial)");
 }

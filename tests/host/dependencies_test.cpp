@@ -124,7 +124,7 @@ TEST_F(Dependencies, AnOldReleaseOfAnotherLibrary) {
 
 TEST_F(Dependencies, AForeignLibraryIsJudgedByImagesAndDependenciesAlone) {
   build_library(
-      dir / "root/sm90/demo.abi3.so", device_code_source({{"sass 90a"}}),
+      dir / "root/sm90/demo.abi3.so", device_code_source({{"sass 90a"}}) + "int PyInit_demo;",
       {build_library(dir / "gone/libtorch_cpu.so"), build_library(dir / "gone/libextra.so")});
   const auto explain = [&](const Arguments& more) {
     Arguments command{"explain", "demo", "--root", dir / "root", "--gpu", "sm90"};

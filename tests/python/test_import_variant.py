@@ -91,12 +91,23 @@ def test_devices_and_options_pick_the_variant(package, gpus, options, folder):
     assert package.run(f"attempt({options})", gpus) == only(f"{folder}/ops.abi3.so")
 
 
-def test_one_file_must_serve_every_gpu(empty):
+@pytest.mark.parametrize("gpus", ["9.0,7.5", "7.5,9.0"])
+def test_a_gpu_that_cannot_be_served_is_left_out_with_a_warning(empty, gpus):
+    empty.build("sm90/ops.so", "-DSASS=90")
+    empty.build("sm100/ops.so", "-DSASS=100")
+    assert empty.run("attempt()", gpus) == only("sm90/ops.so")
+    [warning] = empty.warnings
+    assert "does not serve sm75" in warning
+    [refusal] = empty.run(f"attempt(device={gpus.split(',').index('7.5')})", gpus)
+    assert refusal.startswith("ImportError no-image no-image |")
+
+
+def test_when_no_file_serves_both_gpus_the_first_is_served(empty):
+    empty.build("sm90/ops.so", "-DSASS=90")
     empty.build("sm100/ops.so", "-DSASS=120")
-    [refusal, *rest] = empty.run("attempt()\nattempt(device=1)", "9.0,12.0")
-    assert refusal.startswith("ImportError no-image |")
-    assert "no code for sm90" in refusal
-    assert rest == only("sm100/ops.so")
+    assert empty.run("attempt()", "9.0,12.0") == only("sm90/ops.so")
+    assert empty.run("attempt()", "12.0,9.0") == only("sm100/ops.so")
+    assert "no code for sm80" in empty.run("attempt()", "8.0,7.5")[0]
 
 
 def test_unfit_files_are_passed_over_without_running(empty):

@@ -19,14 +19,29 @@ __attribute__((used, aligned(8), section(".nvFatBinSegment"))) static struct {
 } wrapper = {0x466243B1, 1, container, NULL};
 #endif
 
+#ifdef PLUGIN /* also a plugin of that name, with no ops */
+#define ARCHLOAD_CUDA_VERSION 12.0
+#include <archload/plugin.h>
+#pragma weak PyModule_Create2 /* so that it loads without Python */
+#pragma weak PyModule_AddStringConstant
+ARCHLOAD_DECLARE_MANIFEST(manifest, PLUGIN, "1.0");
+static const archload_op_def* const no_ops[] = {NULL};
+static const archload_plugin_table table = {sizeof table, 1, manifest, no_ops, NULL};
+const archload_plugin_table* archload_plugin_entry(uint32_t host_abi_version) {
+  return host_abi_version > 0 ? &table : NULL;
+}
+#endif
+
 #ifdef CALLS
 int CALLS(void);
 #endif
 
+#ifndef QUIET
 __attribute__((constructor)) static void announce(void) {
   printf("loaded %s%s\n", LABEL, PyGILState_Check() ? "" : " without the GIL");
   fflush(stdout);
 }
+#endif
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ops", .m_size = -1};
 

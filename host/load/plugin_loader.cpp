@@ -1,0 +1,30 @@
+#include "load/plugin_loader.hpp"
+
+#include "jit/jit.hpp"
+
+namespace archload::host {
+
+Judgement PluginLoader::try_source(const Candidate& source, const Demands& demands, Mode mode,
+                                   const TryBuilt& try_built) {
+  if (mode == Mode::kPredict) return judge_source(demands.request, source, demands.target);
+  const Build build = load_source(demands.request, source, demands.target, try_built);
+  failure_may_pass_ |= build.may_pass;
+  return build.judgement;
+}
+
+std::optional<Judgement> PluginLoader::load(const std::string& path, const LibraryFacts& facts,
+                                            const Demands& demands) {
+  Judgement failure;
+  Variant* variant = Variant::load(path, facts, demands.request.site_packages, failure);
+  if (variant == nullptr) return failure;
+  try {
+    loaded_.push_back({nullptr, variant, device_ ? variant->state_for(*device_) : nullptr,
+                       facts.manifest->fast_math});
+  } catch (const std::exception& error) {
+    return Judgement{Verdict::kLoadFailed,
+                     fmt::format("failed to initialise the device: {}", error.what())};
+  }
+  return std::nullopt;
+}
+
+}  // namespace archload::host

@@ -1,0 +1,147 @@
+// Where this process would get each dependency: glibc's rules, and the host's for CUDA's libraries.
+#include "cuda/catalog.hpp"
+#include "cuda/driver.hpp"
+#include "cuda/libraries.hpp"
+#include "os/files.hpp"
+#include "os/loader.hpp"
+#include "os/process.hpp"
+#include "select/dependencies.hpp"
+
+namespace archload::host {
+namespace {
+
+// What these stand for is compiled into the loader.
+bool has_unknown_token(const std::string& path) {
+  constexpr const char* kTokens[] = {"$LIB", "${LIB}", "$PLATFORM", "${PLATFORM}"};
+  return std::ranges::any_of(
+      kTokens, [&](const char* token) { return path.find(token) != std::string::npos; });
+}
+
+// The loader passes over what it cannot open and other processors' files, and stops at the rest.
+bool take(Dependency& dependency, const std::string& path) {
+  if (!os::is_file(path)) return false;
+  LibraryFacts facts = read_library(path, Depth::kLinkage);
+  const bool passed_over = facts.defect ? facts.defect->verdict == Verdict::kUnreadable
+                                        : facts.machine != native_machine_name();
+  if (passed_over) return false;
+  dependency.path = os::absolute_path(path);
+  dependency.supplier = Supplier::kLoader;
+  dependency.facts = std::move(facts);
+  return true;
+}
+
+bool take_from(Dependency& dependency, const Strings& folders) {
+  for (const std::string& folder : folders) {
+    append_unique(dependency.folders_tried, folder);
+    for (const std::string& searched : os::folders_searched_in(folder)) {
+      if (take(dependency, os::join_path(searched, dependency.soname))) return true;
+    }
+  }
+  return false;
+}
+
+bool by_preloading(Dependency& dependency, const std::string& via) {
+  dependency.supplier = Supplier::kPreloading;
+  dependency.via = via;
+  return true;
+}
+
+// The program's RPATH is inherited too.
+Strings inherited_folders(const DependencyChain& chain, size_t index) {
+  Strings folders = rpath_folders(chain, index);
+  if (!chain[index].facts.linkage.runpath.empty()) return folders;
+  const std::string program = os::executable_path();
+  for (const std::string& entry : read_library(program, Depth::kLinkage).linkage.rpath) {
+    folders.push_back(expand_origin(entry, program));
+  }
+  return folders;
+}
+
+// A CUDA library's own companions, as cuBLASLt is to cuBLAS, come from its folder.
+bool take_from_own_folders(Dependency& dependency, const DependencyChain& chain) {
+  const Dependency& needer = chain[dependency.needed_by];
+  return (take_from(dependency, inherited_folders(chain, dependency.needed_by)) ||
+          take_from(dependency, runpath_folders(chain, dependency.needed_by)) ||
+          (is_cuda_library(needer.soname) &&
+           take_from(dependency, {os::parent_path(needer.path)}))) &&
+         by_preloading(dependency, "rpath");
+}
+
+bool take_as_loader(Dependency& dependency, const DependencyChain& chain) {
+  return take_from(dependency, inherited_folders(chain, dependency.needed_by)) ||
+         take_from(dependency, os::library_path_entries()) ||
+         take_from(dependency, runpath_folders(chain, dependency.needed_by)) ||
+         std::ranges::any_of(os::cached_library_paths(dependency.soname),
+                             [&](const std::string& path) { return take(dependency, path); }) ||
+         take_from(dependency, os::default_library_folders());
+}
+
+class Locator {
+ public:
+  explicit Locator(const DependencyRules& rules) : rules_(rules) {}
+
+  void operator()(Dependency& dependency, const DependencyChain& chain) {
+    const std::string& soname = dependency.soname;
+    if (take_loaded(dependency)) return;
+    if (os::matches_any(rules_.provided, soname) || (soname == kDriverSoname && driver().version)) {
+      dependency.supplier = Supplier::kProvided;
+      return;
+    }
+    if (soname.find('/') != std::string::npos) {
+      const std::string path = expand_origin(soname, chain[dependency.needed_by].path);
+      if (!take(dependency, path) && has_unknown_token(path)) {
+        dependency.supplier = Supplier::kUnknown;
+      }
+      return;
+    }
+    const bool found =
+        is_cuda_library(soname)
+            ? take_from_own_folders(dependency, chain) ||
+                  take_from_cuda_folders(dependency, chain) || take_as_loader(dependency, chain)
+            : take_as_loader(dependency, chain) || take_from_cuda_folders(dependency, chain);
+    if (!found && std::ranges::any_of(dependency.folders_tried, has_unknown_token)) {
+      dependency.supplier = Supplier::kUnknown;
+    }
+  }
+
+ private:
+  bool take_loaded(Dependency& dependency) const {
+    const auto library = std::ranges::find(loaded_, dependency.soname, &os::LoadedLibrary::soname);
+    if (library == loaded_.end()) return false;
+    dependency.supplier = Supplier::kAlreadyLoaded;
+    dependency.path = library->path;
+    // Only its versions matter: it is in memory with all that it needs, whatever is on disk now.
+    if (!rules_.skip_loaded) {
+      dependency.facts.linkage.versions_defined =
+          read_library(library->path, Depth::kLinkage).linkage.versions_defined;
+    }
+    return true;
+  }
+
+  bool take_from_cuda_folders(Dependency& dependency, const DependencyChain& chain) {
+    if (dependency.soname == kDriverSoname) return false;
+    if (!cuda_folders_) {
+      Strings site_packages = rules_.site_packages;
+      site_packages.push_back(site_packages_above(chain[0].path));
+      cuda_folders_ = cuda_library_folders(site_packages);
+    }
+    for (const LibraryFolder& folder : *cuda_folders_) {
+      append_unique(dependency.folders_tried, folder.path);
+    }
+    const std::optional<Found> found = find_soname(dependency.soname, *cuda_folders_);
+    return found && take(dependency, found->path) && by_preloading(dependency, found->via);
+  }
+
+  const DependencyRules& rules_;
+  std::vector<os::LoadedLibrary> loaded_ = os::loaded_libraries();
+  std::optional<std::vector<LibraryFolder>> cuda_folders_;
+};
+
+}  // namespace
+
+DependencyChain resolve_dependencies(const std::string& path, const Linkage& linkage,
+                                     const DependencyRules& rules) {
+  return follow_dependencies(path, linkage, Locator(rules));
+}
+
+}  // namespace archload::host
