@@ -6,6 +6,7 @@ ops.rmsnorm(out, x, weight, eps=1e-5)
 
 # To keep importing quick, the modules below import typing, logging and json only on demand.
 from . import _core, _logging
+from ._discovery import find_variant, list_plugins
 from ._errors import (
     Error,
     InvalidArgumentError,
@@ -42,12 +43,14 @@ __all__ = [
     "cmake_dir",
     "command_path",
     "find_cuda_library",
+    "find_variant",
     "gpu_capability",
     "gpu_count",
     "import_variant",
     "include_dir",
     "inspect",
     "library_dir",
+    "list_plugins",
     "open",
 ]
 __version__: str = _core.version

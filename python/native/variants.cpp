@@ -1,4 +1,4 @@
-// _core.load_python_module, behind archload.import_variant.
+// What is behind archload.import_variant, find_variant and list_plugins.
 #include "bindings.hpp"
 
 namespace archload::python {
@@ -33,8 +33,46 @@ nb::object load_python_module(const Plugin& plugin, nb::handle pair, nb::handle 
   return from_report(Report(report));
 }
 
+nb::object find_library(nb::handle name, nb::handle roots, nb::handle site_packages, bool precise,
+                        nb::handle strict, nb::handle variant, nb::handle pair, nb::handle cuda) {
+  Options options;
+  options.roots = to_texts(roots);
+  options.site_packages = to_texts(site_packages);
+  options.precise = precise;
+  if (!strict.is_none()) options.strict = nb::cast<bool>(strict);
+  options.variant = to_text(variant);
+  const std::string first_root = options.roots.at(0);
+  const std::string stem = to_text(name);
+  const std::string version = to_text(cuda);
+  const Device device = to_device(pair);
+  std::string path;
+  {
+    const WithoutGil released;
+    path = find_variant(stem, first_root, device, version, options);
+  }
+  return from_text(path);
+}
+
+nb::list list_names(nb::handle roots) {
+  Options options;
+  options.roots = to_texts(roots);
+  std::vector<std::string> found;
+  {
+    const WithoutGil released;
+    found = list_plugins(options);
+  }
+  nb::list names;
+  for (const std::string& name : found) names.append(from_text(name));
+  return names;
+}
+
 }  // namespace
 
-void bind_variants(nb::module_& module) { module.def("load_python_module", load_python_module); }
+void bind_variants(nb::module_& module) {
+  module.def("load_python_module", load_python_module);
+  module.def("find_variant", find_library, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+  module.def("list_plugins", list_names);
+}
 
 }  // namespace archload::python
