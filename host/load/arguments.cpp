@@ -103,6 +103,12 @@ void BoundArguments::convert(size_t index) {
   if (value.tag == ARCHLOAD_VALUE_INT && arg.tag == ARCHLOAD_VALUE_FLOAT) {
     value.tag = ARCHLOAD_VALUE_FLOAT;
     value.as.real = static_cast<double>(value.as.integer);
+  } else if (value.tag == ARCHLOAD_VALUE_STRING && arg.tag == ARCHLOAD_VALUE_DTYPE &&
+             value.as.string != nullptr) {
+    const std::optional<DType> named = dtype_named(value.as.string);
+    if (!named)
+      reject(index, fmt::format("is {}, which names no dtype", in_quotes(value.as.string)));
+    value = {ARCHLOAD_VALUE_DTYPE, 0, {.dtype = *named}};
   } else if (is_list(value.tag) && is_list(arg.tag)) {
     convert_list(index);
   } else if (value.tag != arg.tag) {

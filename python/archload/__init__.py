@@ -18,7 +18,8 @@ from ._errors import (
     UnusableError,
 )
 from ._machine import CudaLibrary, find_cuda_library, gpu_capability, gpu_count, inspect
-from ._op import ArgInfo, Op, OpInfo
+from ._op import Op
+from ._op_info import ArgInfo, OpInfo, OutputInfo
 from ._paths import cmake_dir, command_path, include_dir, library_dir
 from ._plugin import Plugin, open
 from ._report import Candidate, Report
@@ -37,6 +38,7 @@ __all__ = [
     "OpFailedError",
     "OpInfo",
     "OutOfMemoryError",
+    "OutputInfo",
     "Plugin",
     "Report",
     "UnusableError",

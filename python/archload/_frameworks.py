@@ -6,6 +6,7 @@ A framework is only ever taken from sys.modules, after one of its tensors has tu
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,28 @@ _DLPACK_VERSION = (1, 1)
 _NO_SYNCHRONISATION = -1
 # DLPack's codes for dtypes that NumPy (with ml_dtypes) and older PyTorch hold but will not export.
 _UNEXPORTED_DTYPES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+
+Shape = tuple[int, ...]
+Maker = tuple[Callable[[Shape, Shape, Any], Any], Any]
+
+
+def _dtype_in(arrays: Any, name: str) -> Any:
+    if not hasattr(arrays, name):
+        raise TypeError(f"{arrays.__name__} has no {name}")
+    return getattr(arrays, name)
+
+
+def _numpy_maker(dtype_name: str) -> Maker:
+    import numpy
+
+    if dtype_name in _UNEXPORTED_DTYPES and "ml_dtypes" not in sys.modules:
+        raise TypeError(f"NumPy has no {dtype_name} until ml_dtypes is imported")
+    return lambda shape, strides, dtype: numpy.empty(shape, dtype), numpy.dtype(dtype_name)
+
+
+def _refuse_jax_tracer(value: object) -> None:
+    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        raise TypeError("it is a JAX tracer, and ops cannot run under jax.jit, grad or vmap")
 
 
 def _call_dlpack(tensor: Any, stream: int | None) -> object:
@@ -29,7 +52,11 @@ class Framework:
 
     always_writable = False
     immutable = False
-    has_lazy_views = False
+    is_torch = False
+    is_stand_in = False
+
+    def __init__(self, tensor_type: type) -> None:
+        self.package = tensor_type.__module__.partition(".")[0]
 
     def share(self, tensor: Any, stream: int) -> tuple[object, int | None]:
         """A DLPack capsule whose data is ready on `stream`, and any dtype code to correct it by."""
@@ -59,16 +86,48 @@ class Framework:
         """The address and the owner of GPU memory for use on `stream`, or on the current one."""
         raise MemoryError("the tensors' framework offers no allocator for this stream")
 
+    def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
+        """What makes an op's outputs on that GPU or the CPU, and the dtype to pass to it."""
+        if gpu is None and hasattr(like, "__array_interface__"):
+            return _numpy_maker(dtype_name)
+        if not hasattr(like, "__array_namespace__") or stream is not None:
+            raise TypeError(f"{self.package} offers no allocator for it. Pass the output")
+        arrays, device = like.__array_namespace__(), like.device
+
+        def make(shape: Shape, strides: Shape, dtype: Any) -> Any:
+            return arrays.empty(shape, dtype=dtype, device=device)
+
+        return make, _dtype_in(arrays, dtype_name)
+
 
 class Immutable(Framework):
     """A framework whose arrays must never change, though its exports may not say so."""
 
     immutable = True
 
+    def share(self, tensor: Any, stream: int) -> tuple[object, int | None]:
+        _refuse_jax_tracer(tensor)
+        return super().share(tensor, stream)
+
+    def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
+        name = "TensorFlow" if self.package == "tensorflow" else "JAX"
+        raise TypeError(
+            f"the inputs are {name} arrays, which can never be written. "
+            "Pass the output as an array of NumPy, CuPy or PyTorch"
+        )
+
 
 class Torch(Framework):
     always_writable = True
-    has_lazy_views = True
+    is_torch = True
+
+    def __init__(self, tensor_type: Any) -> None:
+        super().__init__(tensor_type)
+        plain = sys.modules["torch"].Tensor.__torch_dispatch__
+        self.is_stand_in = getattr(tensor_type, "__torch_dispatch__", plain) is not plain
+
+    def refuse_stand_in(self, tensor: Any) -> None:
+        raise BufferError(f"it is a {type(tensor).__name__}, which only stands for memory")
 
     def export(self, tensor: Any, stream: int) -> object:
         # Unlike __dlpack__, this takes parameters, and any current device.
@@ -90,16 +149,14 @@ class Torch(Framework):
         return memory.data_ptr(), memory
 
     def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
-        torch = sys.modules["torch"]
-        if stream is None:
-            owner = None
-        elif stream == 0:
-            owner = torch.cuda.default_stream(gpu)
-        else:
-            owner = torch.cuda.ExternalStream(stream, gpu)
-        with torch.cuda.stream(owner):
-            memory = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", gpu))
+        make, dtype = self.maker(None, "uint8", gpu, stream)
+        memory = make((size,), (1,), dtype)
         return memory.data_ptr(), memory
+
+    def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
+        from ._torch_hooks import maker
+
+        return maker(gpu, stream), _dtype_in(sys.modules["torch"], dtype_name)
 
 
 class Cupy(Framework):
@@ -109,17 +166,30 @@ class Cupy(Framework):
     def current_stream(self, gpu: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
 
-    def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
+    def stream_object(self, gpu: int, stream: int | None) -> Any:
         cuda = sys.modules["cupy"].cuda
         if stream is None:
-            owner = cuda.get_current_stream(gpu)
-        elif hasattr(cuda.Stream, "from_external"):  # from CuPy 14
-            owner = cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
-        else:
-            owner = cuda.ExternalStream(stream, gpu)
-        with cuda.Device(gpu), owner:
+            return cuda.get_current_stream(gpu)
+        if hasattr(cuda.Stream, "from_external"):  # from CuPy 14
+            return cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+        return cuda.ExternalStream(stream, gpu)
+
+    def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
+        cuda = sys.modules["cupy"].cuda
+        with cuda.Device(gpu), self.stream_object(gpu, stream):
             memory = cuda.alloc(size)
         return memory.ptr, memory
+
+    def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
+        if gpu is None:
+            return _numpy_maker(dtype_name)
+        cupy = sys.modules["cupy"]
+
+        def make(shape: Shape, strides: Shape, dtype: Any) -> Any:
+            with cupy.cuda.Device(gpu), self.stream_object(gpu, stream):
+                return cupy.empty(shape, dtype)
+
+        return make, _numpy_maker(dtype_name)[1]
 
 
 _BY_PACKAGE = {
@@ -135,12 +205,36 @@ def of(tensor_type: type) -> Framework:
     for base in tensor_type.__mro__:
         package = base.__module__.partition(".")[0]
         if package in _BY_PACKAGE:
-            return _BY_PACKAGE[package]()
-    return Framework()
+            return _BY_PACKAGE[package](tensor_type)
+    return Framework(tensor_type)
+
+
+def maker(like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
+    if like is None:
+        raise TypeError("the call has no tensor whose framework could allocate it")
+    return of(type(like)).maker(like, dtype_name, gpu, stream)
+
+
+def dtype_name(value: Any) -> str | None:
+    """The name of a dtype of PyTorch, NumPy, CuPy or JAX. None for any other value."""
+    if isinstance(value, getattr(sys.modules.get("torch"), "dtype", ())):
+        return str(value).removeprefix("torch.")
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(value, (numpy.dtype, type)):
+        return None
+    return str(numpy.dtype(value))
+
+
+def is_symbolic(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
 def plain_number(value: Any) -> bool | int | float:
     """The built-in number behind a NumPy scalar, an enum member or the like."""
+    _refuse_jax_tracer(value)
+    if is_symbolic(value):
+        raise TypeError("it is a symbolic number")
     kind = getattr(getattr(value, "dtype", None), "kind", None)
     if kind == "b":
         return bool(value)

@@ -1,64 +1,53 @@
-"""Ops and their schemas."""
+"""Ops, and the calls that their native part hands back."""
 
 from __future__ import annotations
 
-from types import SimpleNamespace
+import sys
 
 from . import _core
+from ._compiling import find, is_compiling, key_of, runs_while_compiling
 from ._devices import ANY, parse_device, parse_stream
-from ._errors import Error, InvalidArgumentError
+from ._errors import Error, InvalidArgumentError, error_for
+from ._op_info import help_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from inspect import Signature
+    from typing import Any
 
+    from ._autograd import Recorder
+    from ._custom_ops import CustomOp
     from ._plugin import Plugin
     from ._types import Device
 
-_TYPE_NAMES = ("None", "bool", "int", "float", "str", "Tensor")
+    Args = tuple[Any, ...]
+    Kwargs = dict[str, Any]
 
 
-class ArgInfo(SimpleNamespace):
-    """One argument of an op."""
+class Tracking:
+    """Which calls PyTorch's autograd and tracers get to see."""
 
-    name: str
-    type: str
-    """"bool", "int", "float", "str" or "Tensor"."""
-    written: bool
-    optional: bool
-    """Whether it admits None."""
-    required: bool
-    default: bool | int | float | str | None
+    NEVER, WHEN_IT_ALLOCATES, ALWAYS = range(3)
 
 
-class OpInfo(SimpleNamespace):
-    """An op as its plugin declares it."""
+class _Doc:
+    """The class's own text, or for an op what its plugin says."""
 
-    name: str
-    schema: str
-    args: list[ArgInfo]
+    def __init__(self, of_class: str) -> None:
+        self.of_class = of_class
 
-
-def list_ops(plugin: _core.Plugin, device: Device) -> list[OpInfo]:
-    ops = []
-    for op_name, schema, raw_args in plugin.list_ops(parse_device(device)):
-        args = [
-            ArgInfo(
-                name=name,
-                type=_TYPE_NAMES[tag],
-                written=written,
-                optional=optional,
-                required=required,
-                default=default,
-            )
-            for name, tag, written, optional, required, default in raw_args
-        ]
-        ops.append(OpInfo(name=op_name, schema=schema, args=args))
-    return ops
+    def __get__(self, op: Op | None, owner: type | None = None) -> str:
+        try:
+            return self.of_class if op is None else help_text(op._plugin._info(op.name))
+        except Error:
+            return self.of_class
 
 
 class Op(_core.Op):
-    """An op of a plugin. Call it with its schema's arguments; the tensors pick the variant."""
+    __doc__ = _Doc(  # type: ignore[assignment]
+        "An op of a plugin. Call it with its schema's arguments; the tensors pick the variant."
+    )
+    _tracking = Tracking.WHEN_IT_ALLOCATES
 
     def __init__(
         self,
@@ -67,23 +56,29 @@ class Op(_core.Op):
         device: tuple[int, int] = (ANY, 0),
         stream: int | None = None,
     ) -> None:
-        super().__init__(plugin._handle, name, device, stream)
+        super().__init__(plugin._handle, name, device, stream, self._tracking)
         self.name = self.__name__ = name
         self._plugin = plugin
         self._device = device
         self._stream = stream
+        self._recorder: Recorder | None = None
+        self._custom_op: CustomOp | None = None
 
     def on(self, device: Device = None, *, stream: object = None) -> Op:
         """The same op, with a device or a stream that replaces what the tensors imply.
 
         An op without tensors, or with tensors on different devices, needs a device.
         """
-        return Op(
+        return type(self)(
             self._plugin,
             self.name,
             self._device if device is None else parse_device(device),
             self._stream if stream is None else parse_stream(stream),
         )
+
+    def tracked(self) -> Op:
+        """The same op, with every call seen by PyTorch's autograd, tracers and compiler."""
+        return TrackedOp(self._plugin, self.name, self._device, self._stream)
 
     @property
     def schema(self) -> str:
@@ -93,32 +88,111 @@ class Op(_core.Op):
     def __signature__(self) -> Signature:
         from inspect import Parameter, Signature
 
+        info = self._plugin._info(self.name)
+        outputs = {output.name for output in info.outputs}
         parameters = [
             Parameter(
                 arg.name,
-                Parameter.POSITIONAL_OR_KEYWORD,
-                default=Parameter.empty if arg.required else arg.default,
+                Parameter.KEYWORD_ONLY if arg.keyword_only else Parameter.POSITIONAL_OR_KEYWORD,
+                default=Parameter.empty
+                if arg.required and arg.name not in outputs
+                else arg.default,
             )
-            for arg in self._plugin._info(self.name).args
+            for arg in info.args
         ]
-        return Signature(parameters, return_annotation=None)
+        # A schema, unlike a function, can have a default before a required argument.
+        return Signature(
+            parameters,
+            return_annotation=Signature.empty if outputs or info.result else None,
+            __validate_parameters__=False,
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Op, (self._plugin, self.name, self._device, self._stream)
+        return type(self), (self._plugin, self.name, self._device, self._stream)
 
     def __repr__(self) -> str:
         return f"<archload.Op {self._plugin.name}.{self.name}>"
 
-    def _argument_error(self, which: int | str | None, cause: Exception | None) -> Error:
-        """For a position or keyword whose value cannot be passed, or None for too many."""
+    def _call_with_autograd(self, args: Args, kwargs: Kwargs) -> Any:
+        if self._recorder is None:
+            from ._autograd import Recorder
+
+            self._recorder = Recorder(self)
+        return self._recorder.call(args, kwargs)
+
+    def _call_traced(self, args: Args, kwargs: Kwargs) -> Any:
+        return self._as_custom_op().call(args, kwargs)
+
+    def _as_custom_op(self) -> CustomOp:
+        if self._custom_op is None:
+            if (self._device[0], self._stream) != (ANY, None):
+                raise InvalidArgumentError(
+                    f"{self._plugin.name}.{self.name}: an op placed by on() cannot be traced"
+                )
+            from ._registration import custom_op_for
+
+            self._custom_op = custom_op_for(self._plugin, self.name)
+        return self._custom_op
+
+    def _cannot_pass(
+        self, args: Args, kwargs: Kwargs, which: int | str | None, cause: Exception | None
+    ) -> Any:
+        """For a position or keyword whose value is no plain one, or None for too many."""
         prefix = f"{self._plugin.name}.{self.name}"
-        args = self._plugin._info(self.name).args
-        if which is None or (isinstance(which, int) and which >= len(args)):
-            return InvalidArgumentError(
-                f"{prefix}: takes at most {len(args)} arguments. Its schema is {self.schema}"
+        known = self._plugin._info(self.name).args
+        if which is None or (isinstance(which, int) and which >= len(known)):
+            raise InvalidArgumentError(
+                f"{prefix}: takes at most {len(known)} arguments. Its schema is {self.schema}"
             )
-        name = args[which].name if isinstance(which, int) else which
+        name, value = (
+            (known[which].name, args[which]) if isinstance(which, int) else (which, kwargs[which])
+        )
+        if self._is_for_the_dispatcher(value):
+            return self._call_traced(args, kwargs)
         reason = str(cause).partition("\n")[0]
-        error = InvalidArgumentError(f"{prefix}: {name!r} cannot be passed: {reason}")
-        error.__cause__ = cause
-        return error
+        raise InvalidArgumentError(f"{prefix}: {name!r} cannot be passed: {reason}") from cause
+
+    def _is_for_the_dispatcher(self, value: object) -> bool:
+        if self._tracking == Tracking.NEVER or "torch" not in sys.modules:
+            return False
+        from ._frameworks import is_symbolic, of
+        from ._torch_hooks import needs_the_dispatcher
+
+        items = value if isinstance(value, (list, tuple)) else [value]
+        if any(is_symbolic(item) or of(type(item)).is_stand_in for item in items):
+            return True
+        return self._tracking == Tracking.ALWAYS and needs_the_dispatcher(value)
+
+    def _cannot_allocate(self, status: int, message: str, cause: BaseException) -> None:
+        # Programs catch PyTorch's own error to try a smaller batch.
+        if not isinstance(cause, Exception) or type(cause).__name__ == "OutOfMemoryError":
+            raise cause
+        reason = str(cause).partition("\n")[0]
+        raise error_for(status, f"{message}: {reason}", None) from cause
+
+
+class UntrackedOp(Op):
+    """What autograd and the dispatcher run in the end."""
+
+    _tracking = Tracking.NEVER
+
+
+@runs_while_compiling
+def _register(key: str) -> None:
+    find(key)._as_custom_op()
+
+
+class TrackedOp(Op):
+    __doc__ = _Doc("An op that PyTorch's autograd, tracers and compiler see.")  # type: ignore[assignment]
+    _tracking = Tracking.ALWAYS
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._key = key_of(self)
+
+    # In Python, which costs a little, since torch.compile cannot look into the native call.
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        if is_compiling():
+            _register(self._key)
+            return self._custom_op.call(args, kwargs)  # type: ignore[union-attr]
+        return self._call(args, kwargs)

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from . import _core
+from ._compiling import find, key_of, runs_while_compiling
 from ._devices import parse_device
 from ._errors import Error, NoSuchOpError
-from ._op import Op, OpInfo, list_ops
+from ._op import Op
+from ._op_info import OpInfo, is_made_to_return, list_ops
 from ._paths import as_list, with_own_site_packages
 from ._report import Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._types import Device, Paths, Texts
+
+
+@runs_while_compiling
+def _add_attribute(key: str, name: str) -> None:
+    plugin = find(key)
+    is_tracked = is_made_to_return(plugin._info(name))
+    plugin.__dict__[name] = Op(plugin, name).tracked() if is_tracked else Op(plugin, name)
 
 
 class Plugin:
@@ -26,6 +35,8 @@ class Plugin:
         self._options = options
         self._handle = _core.Plugin(name, options)
         self._declared: dict[str, OpInfo] = {}
+        self._key = key_of(self)
+        self._torch_namespace = "archload_" + name.replace("-", "_")  # where tracing registers ops
 
     def available(self, device: Device = None) -> bool:
         """Whether something can serve the device. Runs no plugin code and builds nothing."""
@@ -69,7 +80,8 @@ class Plugin:
         # Copying, pickling and notebooks probe for such names, which must not start a search.
         if name.startswith("_"):
             raise AttributeError(name)
-        op = self.__dict__[name] = self.op(self._info(name).name)
+        _add_attribute(self._key, name)
+        op: Op = self.__dict__[name]
         return op
 
     def __reduce__(self) -> tuple[object, ...]:

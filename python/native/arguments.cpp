@@ -2,13 +2,10 @@
 
 #include <cstring>
 
+#include "torch_api.hpp"
+
 namespace archload::python {
 namespace {
-
-[[noreturn]] void refuse(PyObject* kind, const char* reason) {
-  PyErr_SetString(kind, reason);
-  throw nb::python_error();
-}
 
 bool is_gpu(Device device) {
   return device.type == ARCHLOAD_DEVICE_CUDA || device.type == ARCHLOAD_DEVICE_CUDA_MANAGED;
@@ -21,32 +18,58 @@ archload_value integer_value(PyObject* number) {
   return to_value(integer);
 }
 
-const archload_tensor& open_versioned(const dlpack::Versioned& shared, uint64_t& flags) {
-  if (shared.version.major != dlpack::kMajorVersion) {
-    refuse(PyExc_BufferError, "its DLPack version is not 1.x");
-  }
-  flags = shared.flags;
-  return shared.tensor;
+nb::object frameworks() { return nb::module_::import_("archload._frameworks"); }
+
+// A bool, an int or a float; or else what archload._frameworks can make one of.
+archload_value number_value(nb::handle object) {
+  PyObject* raw = object.ptr();
+  if (PyBool_Check(raw)) return to_value(raw == Py_True);
+  if (PyFloat_CheckExact(raw)) return to_value(PyFloat_AsDouble(raw));
+  if (PyLong_CheckExact(raw)) return integer_value(raw);
+  return number_value(frameworks().attr("plain_number")(object));
 }
 
-const archload_tensor& open_capsule(PyObject* capsule, uint64_t& flags) {
-  const auto content = [&](const char* name) {
-    return PyCapsule_IsValid(capsule, name) != 0 ? PyCapsule_GetPointer(capsule, name) : nullptr;
-  };
-  if (const void* shared = content("dltensor_versioned")) {
-    return open_versioned(*static_cast<const dlpack::Versioned*>(shared), flags);
+archload_value dtype_value(nb::handle name) {
+  for (const NamedDType& known : kNamedDTypes) {
+    if (std::strcmp(borrow_utf8(name), known.name) == 0) return to_value(known.dtype);
   }
-  if (const void* shared = content("dltensor")) {
-    return static_cast<const dlpack::Unversioned*>(shared)->tensor;
-  }
-  refuse(PyExc_BufferError, "its __dlpack__ did not return a fresh DLPack capsule");
+  refuse(PyExc_TypeError, ("ops cannot take the dtype " + to_text(name)).c_str());
 }
 
-// PyTorch conjugates and negates by setting a bit that DLPack drops. Only complex tensors and views
-// of their imaginary parts have one, so dense real tensors are spared the question.
+uintptr_t address_of(const archload_tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+}
+
+// PyTorch conjugates and negates by setting a bit that DLPack drops. Its public functions set it
+// only on complex tensors and on views of their imaginary parts, which start at an odd element and
+// step over every other one. Dense real tensors are spared the question.
 bool could_be_lazy_view(const archload_tensor& tensor) {
-  return tensor.dtype.code == ARCHLOAD_DTYPE_COMPLEX || tensor.ndim == 0 ||
-         (tensor.strides != nullptr && tensor.strides[tensor.ndim - 1] != 1);
+  if (tensor.dtype.code == ARCHLOAD_DTYPE_COMPLEX || tensor.strides == nullptr) return true;
+  if ((address_of(tensor) & (tensor.dtype.bits / 8)) != 0) return true;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] == 1) return false;
+  }
+  return true;
+}
+
+// A slice of a tensor without memory, as under functionalize or once its storage is freed, has its
+// offset for an address. The heap starts above the interpreter's own data.
+bool could_lack_memory(const archload_tensor& tensor, bool is_thorough) {
+  const uintptr_t address = address_of(tensor);
+  return address < uintptr_t{1} << 40 &&
+         (is_thorough || address < reinterpret_cast<uintptr_t>(Py_None)) &&
+         std::find(tensor.shape, tensor.shape + tensor.ndim, 0) == tensor.shape + tensor.ndim;
+}
+
+void check_torch_tensor(nb::handle object, const TensorType& type, const archload_tensor& tensor,
+                        bool is_thorough) {
+  if (could_lack_memory(tensor, is_thorough) &&
+      address_of(tensor) == torch_api().storage_offset(object) * dtype_bytes(tensor.dtype)) {
+    refuse(PyExc_BufferError, "it has no memory");
+  }
+  if (could_be_lazy_view(tensor) || (is_thorough && torch_api().is_negated(object))) {
+    type.framework.attr("refuse_lazy_view")(object);
+  }
 }
 
 }  // namespace
@@ -61,48 +84,76 @@ const char* borrow_utf8(nb::handle text) {
   return utf8;
 }
 
-Arguments::~Arguments() {
-  for (size_t index = 0; index < shared_count_; ++index) dlpack::release(shared_[index]);
-  for (size_t index = 0; index < capsule_count_; ++index) Py_DECREF(capsules_[index]);
-}
-
 void Arguments::add(nb::handle object) {
-  values_[count_] = scalar_or_tensor(object);
+  values_[count_] = convert(object);
   ++count_;
 }
 
-archload_value Arguments::scalar_or_tensor(nb::handle object) {
+archload_value Arguments::convert(nb::handle object) {
   PyObject* raw = object.ptr();
   if (object.is_none()) return {};
-  if (PyBool_Check(raw)) return to_value(raw == Py_True);
-  if (PyFloat_CheckExact(raw)) return to_value(PyFloat_AsDouble(raw));
-  if (PyLong_CheckExact(raw)) return integer_value(raw);
+  if (PyBool_Check(raw) || PyFloat_CheckExact(raw) || PyLong_CheckExact(raw))
+    return number_value(object);
   if (PyUnicode_CheckExact(raw)) return to_value(borrow_utf8(object));
-  if (const TensorType* type = tensor_type_of(object)) return borrow_tensor(object, *type);
+  if (const TensorType* type = tensor_type_of(object)) {
+    if (type->is_torch) torch_tensors_[torch_count_++] = raw;
+    return borrow_tensor(object, *type, tensors_[count_]);
+  }
+  if (PyList_Check(raw) || PyTuple_Check(raw)) return list_value(object);
   if (PyUnicode_Check(raw)) return to_value(borrow_utf8(object));
-  return scalar_or_tensor(
-      nb::module_::import_("archload._frameworks").attr("plain_number")(object));
+  const nb::object dtype_name = frameworks().attr("dtype_name")(object);
+  return dtype_name.is_none() ? number_value(object) : dtype_value(dtype_name);
 }
 
-archload_value Arguments::borrow_tensor(nb::handle object, const TensorType& type) {
-  archload_tensor& tensor = tensors_[count_];
-  uint64_t flags = 0;
-  if (type.lends) {
-    if (type.api->lend(object.ptr(), &tensor) != 0) throw nb::python_error();
-  } else if (type.api != nullptr) {
-    if (type.api->share(object.ptr(), &shared_[shared_count_]) != 0) throw nb::python_error();
-    tensor = open_versioned(*shared_[shared_count_++], flags);
-  } else {
-    tensor = from_capsule(object, type, flags);
+archload_value Arguments::list_value(nb::handle sequence) {
+  // A copy, as another thread may change a list while the op runs.
+  const auto items =
+      nb::borrow<nb::tuple>(exports_.keep(checked(PySequence_Tuple(sequence.ptr()))));
+  List& list = lists_.emplace_front();
+  list.raw.count = static_cast<int64_t>(items.size());
+  if (list.raw.count > 0 && tensor_type_of(items[0]) != nullptr) {
+    fill_with_tensors(list, items);
+    return {ARCHLOAD_VALUE_TENSOR_LIST, 0, {.list = &list.raw}};
   }
-  if (type.has_lazy_views && could_be_lazy_view(tensor)) {
-    type.framework.attr("refuse_lazy_view")(object);
+  for (const nb::handle item : items) {
+    if (tensor_type_of(item) != nullptr) refuse(PyExc_TypeError, "it mixes numbers and tensors");
+    const archload_value number = number_value(item);
+    const bool is_real = number.tag == ARCHLOAD_VALUE_FLOAT;
+    if (!is_real) list.integers.push_back(number.as.integer);
+    list.reals.push_back(is_real ? number.as.real : static_cast<double>(number.as.integer));
   }
+  const bool all_whole = list.integers.size() == list.reals.size();
+  list.raw.items = all_whole ? static_cast<const void*>(list.integers.data()) : list.reals.data();
+  return {all_whole ? ARCHLOAD_VALUE_INT_LIST : ARCHLOAD_VALUE_FLOAT_LIST, 0, {.list = &list.raw}};
+}
 
-  if (leader_ == nullptr || (!leader_on_gpu_ && is_gpu(tensor.device))) {
+void Arguments::fill_with_tensors(List& list, const nb::tuple& items) {
+  list.tensors.reserve(items.size());
+  for (const nb::handle item : items) {
+    const TensorType* type = tensor_type_of(item);
+    if (type == nullptr) {
+      const std::string reason =
+          "its item " + std::to_string(list.values.size()) + " is not a tensor";
+      refuse(PyExc_TypeError, reason.c_str());
+    }
+    if (type->is_torch) listed_torch_tensors_.push_back(item.ptr());
+    list.values.push_back(borrow_tensor(item, *type, list.tensors.emplace_back()));
+  }
+  list.raw.items = list.values.data();
+}
+
+archload_value Arguments::borrow_tensor(nb::handle object, const TensorType& type,
+                                        archload_tensor& tensor) {
+  if (type.is_stand_in) type.framework.attr("refuse_stand_in")(object);
+  const uint64_t flags = exports_.borrow(object, type, tensor, [this] {
+    return is_gpu(leader_device_) ? stream() : stream_.value_or(nullptr);
+  });
+  if (type.is_torch) check_torch_tensor(object, type, tensor, is_thorough_);
+
+  if (leader_ == nullptr || (!is_gpu(leader_device_) && is_gpu(tensor.device))) {
     leader_ = &type;
-    leader_on_gpu_ = is_gpu(tensor.device);
-    if (leader_on_gpu_ && device_.type == ARCHLOAD_DEVICE_ANY) device_ = tensor.device;
+    leading_tensor_ = object;
+    leader_device_ = tensor.device;
   }
   // What is written to a copy would be lost.
   const bool read_only = type.immutable || (flags & (dlpack::kReadOnly | dlpack::kCopied)) != 0;
@@ -111,30 +162,16 @@ archload_value Arguments::borrow_tensor(nb::handle object, const TensorType& typ
           {.tensor = &tensor}};
 }
 
-// The capsule keeps its name, and so frees the export itself when the call drops it.
-archload_tensor Arguments::from_capsule(nb::handle object, const TensorType& type,
-                                        uint64_t& flags) {
-  void* const known_stream = leader_on_gpu_ ? stream() : stream_.value_or(nullptr);
-  const nb::object shared =
-      type.framework.attr("share")(object, reinterpret_cast<uintptr_t>(known_stream));
-  PyObject* capsule = nb::object(shared[0]).release().ptr();
-  capsules_[capsule_count_++] = capsule;
-  archload_tensor tensor = open_capsule(capsule, flags);
-  if (const nb::object code = shared[1]; !code.is_none())
-    tensor.dtype.code = nb::cast<uint8_t>(code);
-  return tensor;
-}
-
 void* Arguments::stream() {
   if (stream_) return *stream_;
-  if (leader_ == nullptr || !is_gpu(device_)) return nullptr;
+  if (leader_ == nullptr || !is_gpu(device())) return nullptr;
   void* current = nullptr;
   if (leader_->api != nullptr) {
-    if (leader_->api->current_stream(ARCHLOAD_DEVICE_CUDA, device_.index, &current) != 0) {
+    if (leader_->api->current_stream(ARCHLOAD_DEVICE_CUDA, device().index, &current) != 0) {
       throw nb::python_error();
     }
   } else {
-    current = to_pointer(leader_->framework.attr("current_stream")(device_.index));
+    current = to_pointer(leader_->framework.attr("current_stream")(device().index));
   }
   return stream_.emplace(current);
 }

@@ -1,7 +1,10 @@
 // The Python arguments of one call as the host's values, with the stream that they imply.
 #pragma once
 
-#include "tensor_type.hpp"
+#include <algorithm>
+#include <forward_list>
+
+#include "exports.hpp"
 
 namespace archload::python {
 
@@ -13,11 +16,11 @@ struct Placement {
 
 class Arguments {
  public:
-  explicit Arguments(const Placement& placement)
-      : device_(placement.device), stream_(placement.stream) {}
+  // `is_thorough` asks every PyTorch tensor whether its memory is plain, which is slower.
+  Arguments(const Placement& placement, bool is_thorough)
+      : device_(placement.device), stream_(placement.stream), is_thorough_(is_thorough) {}
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
-  ~Arguments();
 
   // At most ARCHLOAD_MAX_ARGS times. The object must outlive this. Throws nb::python_error.
   void add(nb::handle object);
@@ -25,29 +28,51 @@ class Arguments {
   const archload_value* values() const { return values_; }
   size_t count() const { return count_; }
 
-  // The type of the first GPU tensor, else of the first tensor, else null. Its framework gives the
-  // stream and the scratch memory.
+  // The first GPU tensor, else the first tensor, else null. Its framework gives the stream, the
+  // outputs and the scratch memory.
   const TensorType* leader() const { return leader_; }
-
+  nb::handle leading_tensor() const { return leading_tensor_; }
+  // Where the host will run the call; ARCHLOAD_DEVICE_ANY if nothing says.
+  Device device() const { return device_.type != ARCHLOAD_DEVICE_ANY ? device_ : leader_device_; }
   void* stream();
 
+  // Whether the test holds for any of PyTorch's tensors, those in lists too.
+  template <class Test>
+  bool any_torch_tensor(Test test) const {
+    return std::any_of(torch_tensors_, torch_tensors_ + torch_count_, test) ||
+           std::any_of(listed_torch_tensors_.begin(), listed_torch_tensors_.end(), test);
+  }
+  bool has_torch_tensors() const { return torch_count_ != 0 || !listed_torch_tensors_.empty(); }
+
  private:
-  archload_value scalar_or_tensor(nb::handle object);
-  archload_value borrow_tensor(nb::handle object, const TensorType& type);
-  archload_tensor from_capsule(nb::handle object, const TensorType& type, uint64_t& flags);
+  struct List {
+    archload_list raw{};
+    std::vector<int64_t> integers;
+    std::vector<double> reals;
+    std::vector<archload_value> values;
+    std::vector<archload_tensor> tensors;
+  };
+
+  archload_value convert(nb::handle object);
+  archload_value list_value(nb::handle sequence);
+  void fill_with_tensors(List& list, const nb::tuple& items);
+  archload_value borrow_tensor(nb::handle object, const TensorType& type, archload_tensor& tensor);
 
   Device device_;
   std::optional<void*> stream_;
+  const bool is_thorough_;
   const TensorType* leader_ = nullptr;
-  bool leader_on_gpu_ = false;
+  nb::handle leading_tensor_;
+  Device leader_device_{};
   size_t count_ = 0;
-  size_t capsule_count_ = 0;
-  size_t shared_count_ = 0;
+  size_t torch_count_ = 0;
+  Exports exports_;
+  std::forward_list<List> lists_;
+  std::vector<PyObject*> listed_torch_tensors_;
   // Left uninitialised: zeroing them would cost more than the rest of a call.
   archload_value values_[ARCHLOAD_MAX_ARGS];
   archload_tensor tensors_[ARCHLOAD_MAX_ARGS];
-  PyObject* capsules_[ARCHLOAD_MAX_ARGS];
-  dlpack::Versioned* shared_[ARCHLOAD_MAX_ARGS];
+  PyObject* torch_tensors_[ARCHLOAD_MAX_ARGS];
 };
 
 // A str as UTF-8 that lives as long as it does.

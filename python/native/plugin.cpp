@@ -26,6 +26,14 @@ void open_plugin(Plugin* self, nb::handle name, const nb::dict& given) {
   new (self) Plugin(without_gil([&] { return open(text, options); }));
 }
 
+template <class Number>
+nb::list from_list(const archload_list& list) {
+  nb::list numbers;
+  for (int64_t at = 0; at < list.count; ++at)
+    numbers.append(static_cast<const Number*>(list.items)[at]);
+  return numbers;
+}
+
 nb::object from_default(const archload_value* value) {
   switch (value != nullptr ? value->tag : uint32_t{ARCHLOAD_VALUE_NONE}) {
     case ARCHLOAD_VALUE_BOOL:
@@ -36,9 +44,37 @@ nb::object from_default(const archload_value* value) {
       return nb::float_(value->as.real);
     case ARCHLOAD_VALUE_STRING:
       return from_text(value->as.string);
+    case ARCHLOAD_VALUE_DTYPE:
+      return nb::str(dtype_name(value->as.dtype));
+    case ARCHLOAD_VALUE_FLOAT_LIST:
+      return from_list<double>(*value->as.list);
+    case ARCHLOAD_VALUE_INT_LIST:
+    case ARCHLOAD_VALUE_TENSOR_LIST:  // which is empty
+      return from_list<int64_t>(*value->as.list);
     default:
       return nb::none();
   }
+}
+
+nb::list from_args(const archload_arg_info* const* next) {
+  nb::list args;
+  for (; *next != nullptr; ++next) {
+    const archload_arg_info& arg = **next;
+    args.append(nb::make_tuple(arg.name, arg.tag, arg.written != 0, arg.optional != 0,
+                               arg.default_value == nullptr, from_default(arg.default_value),
+                               arg.keyword_only != 0));
+  }
+  return args;
+}
+
+nb::list from_outputs(const archload_output_info* const* next) {
+  nb::list outputs;
+  for (; *next != nullptr; ++next) {
+    const archload_output_info& output = **next;
+    outputs.append(nb::make_tuple(output.position, from_text(output.dtype), from_text(output.shape),
+                                  output.condition, output.by_default != 0));
+  }
+  return outputs;
 }
 
 nb::list list_ops(const Plugin& plugin, nb::handle pair) {
@@ -47,13 +83,10 @@ nb::list list_ops(const Plugin& plugin, nb::handle pair) {
   throw_if_failed(without_gil([&] { return archload_list_ops(plugin.handle(), device, &op); }));
   nb::list ops;
   for (; *op != nullptr; ++op) {
-    nb::list args;
-    for (const archload_arg_info* const* next = (*op)->args; *next != nullptr; ++next) {
-      const archload_arg_info& arg = **next;
-      args.append(nb::make_tuple(arg.name, arg.tag, arg.written != 0, arg.optional != 0,
-                                 arg.default_value == nullptr, from_default(arg.default_value)));
-    }
-    ops.append(nb::make_tuple((*op)->name, from_text((*op)->schema), args));
+    const archload_op_info& info = **op;
+    ops.append(nb::make_tuple(info.name, from_text(info.schema), from_args(info.args),
+                              from_outputs(info.outputs), info.result_tag, info.gpu_only != 0,
+                              info.backward, from_text(info.doc), from_text(info.unreadable)));
   }
   return ops;
 }

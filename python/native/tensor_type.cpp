@@ -25,7 +25,8 @@ std::optional<TensorType> study(nb::handle type) {
                     .api = api,
                     .lends = api != nullptr && api->lend != nullptr && flag("always_writable"),
                     .immutable = flag("immutable"),
-                    .has_lazy_views = flag("has_lazy_views")};
+                    .is_torch = flag("is_torch"),
+                    .is_stand_in = flag("is_stand_in")};
 }
 
 }  // namespace

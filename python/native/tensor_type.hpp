@@ -6,13 +6,23 @@
 
 namespace archload::python {
 
+// Makes tensors of one dtype on one device: `make(shape, strides, dtype_object)`.
+struct Maker {
+  DType dtype;
+  Device device;
+  nb::object make;
+  nb::object dtype_object;
+};
+
 struct TensorType {
   nb::object type;       // held, so that its address is never reused
   nb::object framework;  // an archload._frameworks.Framework
   const dlpack::ExchangeApi* api = nullptr;
   bool lends = false;  // a lent tensor has no read-only flag, so few frameworks may lend
   bool immutable = false;
-  bool has_lazy_views = false;
+  bool is_torch = false;
+  bool is_stand_in = false;  // a fake or wrapper tensor, whose data pointer means nothing
+  mutable std::vector<Maker> makers{};
 };
 
 // Null if the object is not a tensor. Needs the GIL.

@@ -15,9 +15,7 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ARCHLOAD_CACHE", str(tmp_path / "cache"))
 
 
-@pytest.fixture(scope="session")
-def probe_root(tmp_path_factory):
-    root = tmp_path_factory.mktemp("probe")
+def build_plugin(source, root):
     # Naming a CUDA version without holding any image lets the file serve every GPU.
     flags = [
         "-std=c++17",
@@ -26,9 +24,25 @@ def probe_root(tmp_path_factory):
         "-fvisibility=hidden",
         "-DARCHLOAD_CUDA_VERSION=12.0",
     ]
-    files = [HERE / "plugins" / "probe.cpp", "-o", root / "probe.so"]
+    files = [source, "-o", root / f"{source.stem}.so"]
     run(os.environ.get("CXX", "c++"), *flags, "-I", archload.include_dir(), *files)
     return root
+
+
+@pytest.fixture(scope="session")
+def probe_root(tmp_path_factory):
+    return build_plugin(HERE / "plugins" / "probe.cpp", tmp_path_factory.mktemp("probe"))
+
+
+@pytest.fixture(scope="session")
+def returning_root(tmp_path_factory):
+    source = HERE.parent / "host" / "plugins" / "returning_ops.cpp"
+    return build_plugin(source, tmp_path_factory.mktemp("returning"))
+
+
+@pytest.fixture(scope="session")
+def returning(returning_root):
+    return archload.open("returning_ops", roots=returning_root)
 
 
 @pytest.fixture(scope="session")

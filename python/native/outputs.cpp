@@ -1,0 +1,78 @@
+#include "outputs.hpp"
+
+namespace archload::python {
+namespace {
+
+nb::object to_tuple(const int64_t* numbers, int count) {
+  nb::object tuple = checked(PyTuple_New(count));
+  for (int at = 0; at < count; ++at) {
+    PyTuple_SetItem(tuple.ptr(), at, checked(PyLong_FromLongLong(numbers[at])).release().ptr());
+  }
+  return tuple;
+}
+
+std::string name_of(DType dtype) {
+  return dtype.code == ARCHLOAD_DTYPE_COMPLEX ? "complex" + std::to_string(dtype.bits)
+                                              : dtype_name(dtype);
+}
+
+bool is_cpu(Device device) {
+  return device.type == ARCHLOAD_DEVICE_CPU || device.type == ARCHLOAD_DEVICE_CUDA_PINNED;
+}
+
+}  // namespace
+
+archload_status Outputs::allocate(void* context, uint32_t index, archload_tensor* tensor) noexcept
+    try {
+  auto& self = *static_cast<Outputs*>(context);
+  const WithGil held;
+  try {
+    tensor->data = self.make(index, *tensor);
+    return ARCHLOAD_OK;
+  } catch (const nb::python_error& error) {
+    self.failure_ = nb::borrow(error.value());
+    return error.matches(PyExc_TypeError) ? ARCHLOAD_INVALID_ARGUMENT : ARCHLOAD_OUT_OF_MEMORY;
+  }
+} catch (const std::exception&) {
+  return ARCHLOAD_OUT_OF_MEMORY;
+}
+
+Maker Outputs::maker_for(const archload_tensor& wanted) const {
+  const TensorType* type = arguments_.leader();
+  if (type != nullptr && !named_stream_) {
+    for (const Maker& maker : type->makers) {
+      if (maker.dtype == wanted.dtype && maker.device == wanted.device) return maker;
+    }
+  }
+  const nb::object stream =
+      named_stream_ ? nb::cast(reinterpret_cast<uintptr_t>(*named_stream_)) : nb::none();
+  const nb::object gpu = is_cpu(wanted.device) ? nb::none() : nb::cast(wanted.device.index);
+  const nb::object found =
+      nb::module_::import_("archload._frameworks")
+          .attr("maker")(type != nullptr ? arguments_.leading_tensor() : nb::handle(Py_None),
+                         from_text(name_of(wanted.dtype)), gpu, stream);
+  Maker maker{wanted.dtype, wanted.device, found[0], found[1]};
+  if (type != nullptr && !named_stream_) type->makers.push_back(maker);
+  return maker;
+}
+
+void* Outputs::make(uint32_t index, const archload_tensor& wanted) {
+  const Maker maker = maker_for(wanted);
+  if (made_.size() <= index) made_.resize(index + 1);
+  const nb::object& made = made_[index] =
+      maker.make(to_tuple(wanted.shape, wanted.ndim), to_tuple(wanted.strides, wanted.ndim),
+                 maker.dtype_object);
+  const TensorType* type = tensor_type_of(made);
+  if (type == nullptr || type->is_stand_in)
+    refuse(PyExc_TypeError, "the framework made no real tensor");
+  archload_tensor tensor;
+  const uint64_t flags =
+      exports_.borrow(made, *type, tensor, [this] { return arguments_.stream(); });
+  if (is_cpu(tensor.device) != is_cpu(wanted.device) || tensor.dtype != wanted.dtype ||
+      (flags & (dlpack::kReadOnly | dlpack::kCopied)) != 0) {
+    refuse(PyExc_TypeError, "the framework made no such tensor that can be written");
+  }
+  return static_cast<char*>(tensor.data) + tensor.byte_offset;
+}
+
+}  // namespace archload::python

@@ -1,0 +1,37 @@
+// The tensors that one call returns, from the framework of its arguments.
+#pragma once
+
+#include "arguments.hpp"
+
+namespace archload::python {
+
+class Outputs {
+ public:
+  Outputs(Arguments& arguments, std::optional<void*> named_stream)
+      : arguments_(arguments), named_stream_(named_stream) {}
+  Outputs(const Outputs&) = delete;
+  Outputs& operator=(const Outputs&) = delete;
+
+  // The host's callback, with an Outputs as its context. Called without the GIL.
+  static archload_status allocate(void* context, uint32_t index, archload_tensor* tensor) noexcept;
+
+  // Null unless that output was allocated.
+  nb::handle allocated(size_t index) const {
+    return index < made_.size() ? nb::handle(made_[index]) : nb::handle();
+  }
+
+  // What the framework raised, if `allocate` failed.
+  nb::handle failure() const { return failure_; }
+
+ private:
+  void* make(uint32_t index, const archload_tensor& wanted);
+  Maker maker_for(const archload_tensor& wanted) const;
+
+  Arguments& arguments_;
+  std::optional<void*> named_stream_;
+  std::vector<nb::object> made_;
+  Exports exports_;
+  nb::object failure_;
+};
+
+}  // namespace archload::python

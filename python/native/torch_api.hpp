@@ -1,0 +1,33 @@
+// What a call asks PyTorch, through callables that archload._torch_hooks looks up once.
+#pragma once
+
+#include "bindings.hpp"
+
+namespace archload::python {
+
+class TorchApi {
+ public:
+  TorchApi();
+
+  // Whether a tracer or a dispatch mode must see each op.
+  bool is_watched() const;
+  bool is_grad_enabled() const;
+  bool requires_grad(nb::handle tensor) const;
+  bool is_negated(nb::handle tensor) const;
+  uint64_t storage_offset(nb::handle tensor) const;
+  // Tells autograd that a tensor, or each in a list, has changed. Anything else is ignored.
+  void note_written(nb::handle value) const;
+
+ private:
+  std::vector<nb::object> watchers_;
+  nb::object is_grad_enabled_;
+  nb::object requires_grad_name_;
+  nb::object is_neg_;
+  nb::object storage_offset_;
+  nb::object note_written_;
+};
+
+// Only once a tensor of PyTorch has turned up. Needs the GIL.
+const TorchApi& torch_api();
+
+}  // namespace archload::python
