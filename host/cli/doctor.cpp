@@ -10,6 +10,7 @@
 #include "cuda/libraries.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
+#include "select/system.hpp"
 
 namespace archload::host::cli {
 namespace {
@@ -128,14 +129,15 @@ void check_libraries(Checkup& checkup, const Strings& site_packages) {
 
 // They are for testing a build, and easy to leave set.
 void check_image_switches(Checkup& checkup) {
-  const std::pair<const char*, const char*> switches[] = {
-      {"CUDA_FORCE_PTX_JIT", "the driver ignores SASS, and only variants with PTX can serve a GPU"},
-      {"CUDA_DISABLE_PTX_JIT", "the driver compiles no PTX, and only SASS can serve a GPU"}};
-  for (const auto& [variable, effect] : switches) {
-    if (os::environment(variable) != "1") continue;
+  const ImageSwitches switches = image_switches();
+  for (const auto& [setting, effect] :
+       {std::pair{switches.against_sass,
+                  "ignores SASS, and only variants with PTX can serve a GPU"},
+        {switches.against_ptx, "compiles no PTX, and only variants with SASS can serve a GPU"}}) {
+    if (setting.empty()) continue;
     checkup.problems.push_back(
         {"bad-environment", Severity::kWarning,
-         fmt::format("{}=1, so {}. Unset it unless that is meant.", variable, effect)});
+         fmt::format("With {}, the driver {}. Unset it unless that is meant.", setting, effect)});
   }
 }
 
@@ -157,7 +159,11 @@ void check_environment(Checkup& checkup) {
                                 fmt::format("{} has no effect. Did you mean {}?", name, meant)});
   }
   try {
-    for (const std::string& root : make_request("doctor", {}).override_roots) {
+    const Request request = make_request("doctor", {});
+    for (const std::string& note : request.notes) {
+      checkup.problems.push_back({"bad-environment", Severity::kWarning, note});
+    }
+    for (const std::string& root : request.override_roots) {
       if (os::is_folder(root)) continue;
       checkup.problems.push_back({"bad-environment", Severity::kWarning,
                                   "ARCHLOAD_PATH names " + root + ", which is not a folder."});

@@ -136,7 +136,9 @@ Strings site_packages_folders(const Strings& named) {
       for (const std::string& path : os::expand_glob(prefix, layout)) append_unique(folders, path);
     }
   }
-  append_unique(folders, site_packages_above(os::own_module_path()));
+  for (const std::string& name : os::own_module_names()) {
+    append_unique(folders, site_packages_above(name));
+  }
   std::erase(folders, "");
   return folders;
 }

@@ -172,8 +172,7 @@ Judgement explain_other_version(const std::string& symbol, const PyTorch& torch)
   }
   if (is_in_stable_api(symbol)) {
     return {Verdict::kLoadFailed,
-            fmt::format("needs {}, from the stable API of a PyTorch newer than {}", symbol,
-                        torch.name()),
+            fmt::format("needs {}, which is newer than the stable API of {}", symbol, torch.name()),
             "Upgrade PyTorch, or rebuild it with a lower TORCH_TARGET_VERSION."};
   }
   return {Verdict::kLoadFailed,

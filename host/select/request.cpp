@@ -105,6 +105,21 @@ Strings absolute_paths(const Strings& paths, const char* what) {
   return absolute;
 }
 
+std::string prefix_above(const std::string& root) { return os::parent_path(os::parent_path(root)); }
+
+// The host can be installed as links. Its tree is by the first of its names where `wanted` exists.
+std::string own_root_with(std::string (*wanted)(const std::string& root)) {
+  const bool in_program = os::own_module_path() == os::executable_path();
+  std::string root;
+  for (const std::string& name : os::own_module_names()) {
+    const std::string folder = os::parent_path(name);
+    root = in_program ? os::join_path(os::parent_path(folder), "lib/archload")
+                      : os::join_path(folder, "archload");
+    if (os::is_folder(wanted(root))) break;
+  }
+  return root;
+}
+
 }  // namespace
 
 bool is_plugin_name(std::string name) {
@@ -147,12 +162,13 @@ Request make_request(const std::string& name, const CallerOptions& options) {
 }
 
 std::string default_root() {
-  const std::string module = os::own_module_path();
-  const std::string folder = os::parent_path(module);
-  if (module != os::executable_path()) return os::join_path(folder, "archload");
-  return os::join_path(os::parent_path(folder), "lib/archload");
+  return own_root_with([](const std::string& root) { return root; });
 }
 
-std::string install_prefix() { return os::parent_path(os::parent_path(default_root())); }
+std::string install_prefix() {
+  return prefix_above(own_root_with([](const std::string& root) {
+    return os::join_path(prefix_above(root), "include/archload");
+  }));
+}
 
 }  // namespace archload::host

@@ -3,6 +3,7 @@
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
 #include "os/files.hpp"
+#include "os/links.hpp"
 #include "os/loader.hpp"
 #include "os/process.hpp"
 #include "select/dependencies.hpp"
@@ -67,6 +68,22 @@ bool take_from_own_folders(Dependency& dependency, const DependencyChain& chain)
          by_preloading(dependency, "rpath");
 }
 
+// The loader takes $ORIGIN from a link's own folder, and so misses what is beside its target.
+bool take_from_link_targets(Dependency& dependency, const DependencyChain& chain) {
+  for (size_t index = dependency.needed_by;; index = chain[index].needed_by) {
+    const Linkage& linkage = chain[index].facts.linkage;
+    const bool own_runpath = index == dependency.needed_by && !linkage.runpath.empty();
+    for (const std::string& name : os::link_chain(chain[index].path)) {
+      for (const std::string& entry : own_runpath ? linkage.runpath : linkage.rpath) {
+        if (follows_origin(entry) && take_from(dependency, {expand_origin(entry, name)})) {
+          return by_preloading(dependency, "rpath");
+        }
+      }
+    }
+    if (index == 0 || own_runpath) return false;
+  }
+}
+
 bool take_as_loader(Dependency& dependency, const DependencyChain& chain) {
   return take_from(dependency, inherited_folders(chain, dependency.needed_by)) ||
          take_from(dependency, os::library_path_entries()) ||
@@ -94,11 +111,13 @@ class Locator {
       }
       return;
     }
-    const bool found =
-        is_cuda_library(soname)
-            ? take_from_own_folders(dependency, chain) ||
-                  take_from_cuda_folders(dependency, chain) || take_as_loader(dependency, chain)
-            : take_as_loader(dependency, chain) || take_from_cuda_folders(dependency, chain);
+    const bool found = is_cuda_library(soname) ? take_from_own_folders(dependency, chain) ||
+                                                     take_from_link_targets(dependency, chain) ||
+                                                     take_from_cuda_folders(dependency, chain) ||
+                                                     take_as_loader(dependency, chain)
+                                               : take_as_loader(dependency, chain) ||
+                                                     take_from_link_targets(dependency, chain) ||
+                                                     take_from_cuda_folders(dependency, chain);
     if (!found && std::ranges::any_of(dependency.folders_tried, has_unknown_token)) {
       dependency.supplier = Supplier::kUnknown;
     }

@@ -329,6 +329,7 @@ TEST(Doctor, NamesVariablesThatDoNotDoWhatTheySeemTo) {
   const std::string others = problems({{"CUDA_FORCE_PTX_JIT", "0"}, {"CUDA_DISABLE_PTX_JIT", "1"}});
   EXPECT_MENTIONS(others, "CUDA_DISABLE_PTX_JIT=1");
   EXPECT_OMITS(others, "CUDA_FORCE_PTX_JIT");
+  EXPECT_MENTIONS(problems({{"ARCHLOAD_DISABLE", "1"}}), "ARCHLOAD_DISABLE is '1'");
 }
 
 }  // namespace

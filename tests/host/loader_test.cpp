@@ -51,6 +51,41 @@ TEST_F(Loader, AFolderStandsForItsSubfoldersInTheLoadersOwnOrder) {
   EXPECT_OMITS(run({"/bin/sh"}, tracing).out, "libtuned.so");
 }
 
+TEST_F(Loader, TheCopyThatIsCheckedIsTheOneThatTheLoaderTakes) {
+  const std::string whole = build_library(dir / "libs/libtuned.so", "char table[99999] = {1};");
+  FakePlugin{.flags = {whole, "-Wl,-rpath,$ORIGIN/libs"}}.build(plugin);
+  const std::string cut = read_file(whole).substr(0, 5000);
+  write_file(dir / "libs/glibc-hwcaps/power10/libtuned.so", cut);
+  EXPECT_MENTIONS(first_line_of_load(), "demo for cpu");
+
+  const std::string tuned = write_file(dir / "libs/glibc-hwcaps/x86-64-v2/libtuned.so", cut);
+  if (host::os::folders_searched_in(dir / "libs").size() == 1) GTEST_SKIP() << "no hwcaps here";
+  EXPECT_MENTIONS(first_line_of_load(), tuned + ", which is truncated");
+}
+
+TEST_F(Loader, APluginThatIsALinkHasNeighboursAtBothEnds) {
+  FakePlugin{.flags = {build_library(dir / "store/1/libs/libstored.so"),
+                       build_library(dir / "libs/libgathered.so"), "-Wl,-rpath,$ORIGIN/libs"}}
+      .build(dir / "store/1/demo.so");
+  make_link("store/1/demo.so", plugin);
+  EXPECT_EQ(first_line_of_load(), "demo for cpu: " + plugin);
+}
+
+TEST_F(Loader, TheHostsOwnTreeCanBeLinksIntoAStore) {
+  const std::string tree = dir / "site-packages/archload";
+  const std::string command =
+      make_link(ARCHLOAD_TEST_BUILD_DIR "/bin/archload", tree + "/bin/archload");
+  const std::string linked =
+      make_link(FakePlugin{}.build(dir / "store/1/blob"), tree + "/lib/archload/generic/demo.so");
+  const std::string runtime = make_link(build_library(dir / "store/2/libcudart.so.88"),
+                                        dir / "site-packages/nvidia/cu13/lib/libcudart.so.88");
+  for (const std::string& started : {command, make_link(command, dir / "user/bin/archload")}) {
+    EXPECT_EQ(run({started, "load", "demo", "--gpu", "cpu"}).first_line(),
+              "demo for cpu: " + linked);
+    EXPECT_EQ(run({started, "find", "libcudart.so.88"}).first_line(), runtime + " (found via pip)");
+  }
+}
+
 TEST_F(Loader, OriginInTheLibraryPathIsTheProgramsFolder) {
   std::string to_top;
   for (int level = 0; level < 32; ++level) to_top += "/..";
