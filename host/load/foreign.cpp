@@ -43,6 +43,9 @@ Report find_plain_library(const Request& request, archload_device device,
                           std::optional<Version> cuda) {
   PlainLibraries libraries(cuda);
   Report report = select_here(request, libraries, device, Mode::kPredict);
+  if (const Candidate* chosen = report.chosen()) {
+    preload_dependencies(chosen->path, request.site_packages);
+  }
   warn(report);
   return report;
 }

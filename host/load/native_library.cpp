@@ -42,6 +42,10 @@ class Preloader {
     return error;
   }
 
+  const os::LoaderError* first_error() const {
+    return refused_.empty() ? nullptr : &refused_.front().error;
+  }
+
  private:
   struct Refused {
     const Dependency* library;
@@ -79,12 +83,23 @@ class Preloader {
   std::vector<Refused> refused_;  // a library comes after those that it needs
 };
 
+DependencyChain chain_to_load(const std::string& path, const Linkage& linkage,
+                              const Strings& site_packages) {
+  return resolve_dependencies(path, linkage, {.site_packages = site_packages, .skip_loaded = true});
+}
+
+Judgement explain(const std::string& path, const Linkage& linkage, Strings site_packages,
+                  const os::LoaderError& error) {
+  site_packages.push_back(site_packages_above(path));
+  return explain_refusal(resolve_dependencies(path, linkage, {site_packages}), error,
+                         site_packages);
+}
+
 }  // namespace
 
 LoadResult load_library(const std::string& path, const Linkage& linkage,
                         const Strings& site_packages) {
-  const DependencyChain chain =
-      resolve_dependencies(path, linkage, {.site_packages = site_packages, .skip_loaded = true});
+  const DependencyChain chain = chain_to_load(path, linkage, site_packages);
   if (const std::optional<Judgement> truncated = find_truncated(chain)) {
     return {std::nullopt, *truncated};
   }
@@ -94,10 +109,18 @@ LoadResult load_library(const std::string& path, const Linkage& linkage,
     library.keep();
     return {library, {}};
   } catch (const os::LoaderError& error) {
-    Strings with_own = site_packages;
-    with_own.push_back(site_packages_above(path));
-    return {std::nullopt, explain_refusal(resolve_dependencies(path, linkage, {site_packages}),
-                                          preloader.first_cause(error), with_own)};
+    return {std::nullopt, explain(path, linkage, site_packages, preloader.first_cause(error))};
+  }
+}
+
+void preload_dependencies(const std::string& path, const Strings& site_packages) {
+  const Linkage linkage = read_library(path, Depth::kLinkage).linkage;
+  const DependencyChain chain = chain_to_load(path, linkage, site_packages);
+  if (find_truncated(chain)) return;
+  const Preloader preloader(chain);
+  if (const os::LoaderError* error = preloader.first_error()) {
+    const Judgement cause = explain(path, linkage, site_packages, *error);
+    log_warning("{}", printable(fmt::format("{} {}. {}", path, cause.detail, cause.remedy)));
   }
 }
 

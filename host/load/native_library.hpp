@@ -18,4 +18,8 @@ struct LoadResult {
 LoadResult load_library(const std::string& path, const Linkage& linkage,
                         const Strings& site_packages);
 
+// Loads only what the system loader would not find, for a file that someone else will open. Warns
+// of a dependency that is refused, since the loader will call that one missing.
+void preload_dependencies(const std::string& path, const Strings& site_packages);
+
 }  // namespace archload::host

@@ -178,18 +178,17 @@ Strings folders_searched_in(const std::string& folder) {
   return folders;
 }
 
-std::string expand_origin(const std::string& entry, const std::string& origin) {
+std::string expand_origin(const std::string& entry, const std::string& file) {
   if (entry.empty()) return ".";
-  return replace_all(replace_all(entry, "${ORIGIN}", "$ORIGIN"), "$ORIGIN", origin);
+  return replace_all(replace_all(entry, "${ORIGIN}", "$ORIGIN"), "$ORIGIN", parent_path(file));
 }
 
 Strings library_path_entries() {
   const std::string value = environment("LD_LIBRARY_PATH");
   if (value.empty()) return {};
-  const std::string origin =
-      value.find('$') == std::string::npos ? "" : parent_path(executable_path());
+  const std::string program = contains(value, '$') ? executable_path() : "";
   Strings entries = split(value, ":;");
-  for (std::string& entry : entries) entry = expand_origin(entry, origin);
+  for (std::string& entry : entries) entry = expand_origin(entry, program);
   return entries;
 }
 

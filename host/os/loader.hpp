@@ -20,8 +20,8 @@ std::optional<std::string> loaded_library_path(const std::string& soname);
 // subfolders for particular processors (glibc-hwcaps) that exist and suit this one, then itself.
 Strings folders_searched_in(const std::string& folder);
 
-// An entry of a search path with `origin` for $ORIGIN, and "." for an empty one.
-std::string expand_origin(const std::string& entry, const std::string& origin);
+// An entry of a search path with the folder of `file` for $ORIGIN, and "." for an empty one.
+std::string expand_origin(const std::string& entry, const std::string& file);
 
 // LD_LIBRARY_PATH as the loader reads it. There, $ORIGIN is the program's folder.
 Strings library_path_entries();

@@ -1,7 +1,6 @@
 #include "select/dependencies.hpp"
 
 #include "binary/limits.hpp"
-#include "os/files.hpp"
 
 namespace archload::host {
 namespace {
@@ -39,12 +38,6 @@ DependencyChain follow_dependencies(const std::string& path, const Linkage& link
 bool follows_origin(const std::string& entry) {
   const std::string first = split(entry, "/")[0];
   return first == "$ORIGIN" || first == "${ORIGIN}";
-}
-
-std::string expand_origin(const std::string& entry, const std::string& library_path) {
-  if (entry.empty()) return ".";
-  return replace_all(replace_all(entry, "${ORIGIN}", "$ORIGIN"), "$ORIGIN",
-                     os::parent_path(library_path));
 }
 
 Strings rpath_folders(const DependencyChain& chain, size_t index, Entries which) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "binary/library_facts.hpp"
+#include "os/loader.hpp"
 
 namespace archload::host {
 
@@ -42,7 +43,7 @@ DependencyChain follow_dependencies(const std::string& path, const Linkage& link
 
 // Whether an RPATH entry is relative to the library, and so moves with it.
 bool follows_origin(const std::string& entry);
-std::string expand_origin(const std::string& entry, const std::string& library_path);
+using os::expand_origin;
 
 enum class Entries { kAll, kFromOrigin };
 

@@ -262,6 +262,23 @@ TEST_F(CudaLibraries, OneOfPipsThatCannotBeLoadedIsNotCalledMissing) {
                   recent + " has it");
 }
 
+TEST_F(CudaLibraries, FindVariantLoadsWhatTheCallersDlopenWouldMiss) {
+  if (!in_own_process()) return;
+  const std::string lib = site_packages + "/nvidia/cu13/lib/";
+  const std::string file = build_library(site_packages + "/good/generic/libplain.so", "",
+                                         {build_library(lib + "libcudart.so.88")});
+  EXPECT_EQ(find_variant("plain", site_packages + "/good", cpu()), file);
+  EXPECT_OMITS(read_file("/proc/self/maps"), file);
+  EXPECT_NE(dlopen(file.c_str(), RTLD_NOW), nullptr);
+
+  build_library(site_packages + "/bad/generic/libplain.so", "",
+                {build_library(lib + "libcublas.so.88", "", {"-Wl,-z,nodlopen"})});
+  const LogCapture log;
+  find_variant("plain", site_packages + "/bad", cpu());
+  ASSERT_EQ(log.warnings.size(), 1U);
+  EXPECT_MENTIONS(log.warnings[0], lib + "libcublas.so.88", "-z nodlopen");
+}
+
 TEST_F(CudaLibraries, NorIsAnOlderCopyBlamedThatTheLoaderSettledFor) {
   build_plugin_needing("libcudart.so.88");
   const std::string refused =
