@@ -1,13 +1,17 @@
 // Giving up and taking the GIL.
 //
 // Every call into the host gives it up. Besides letting other threads run, that prevents a
-// deadlock: the host logs, and so needs the GIL, while it holds its own locks.
+// deadlock: the host logs, and so needs the GIL, while other threads wait for its load.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
 #include <chrono>
+#include <exception>
+#include <memory>
 #include <thread>
+#include <type_traits>
+#include <utility>
 
 namespace archload::python {
 
@@ -46,10 +50,37 @@ class WithGil {
   PyGILState_STATE state_ = wait_forever_if_exiting(PyGILState_Ensure);
 };
 
+// What a signal handler raised while the host was at work on this thread, such as
+// KeyboardInterrupt. No exception can pass through the host, so it waits here.
+inline thread_local nanobind::python_error* interruption = nullptr;
+
+inline void throw_if_interrupted() {
+  if (interruption == nullptr) [[likely]]
+    return;
+  const std::unique_ptr<nanobind::python_error> error(std::exchange(interruption, nullptr));
+  throw std::move(*error);
+}
+
+// Throws the interruption, if one came, in place of the host's answer.
 template <class Action>
 auto without_gil(Action action) {
-  const WithoutGil released;
-  return action();
+  const auto run = [&] {
+    try {
+      const WithoutGil released;
+      return action();
+    } catch (const std::exception&) {
+      throw_if_interrupted();
+      throw;
+    }
+  };
+  if constexpr (std::is_void_v<decltype(action())>) {
+    run();
+    throw_if_interrupted();
+  } else {
+    auto result = run();
+    throw_if_interrupted();
+    return result;
+  }
 }
 
 }  // namespace archload::python
