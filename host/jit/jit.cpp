@@ -14,6 +14,7 @@
 #include "os/files.hpp"
 #include "os/waiting.hpp"
 #include "select/judge.hpp"
+#include "select/system.hpp"
 
 namespace archload::host {
 namespace {
@@ -60,7 +61,8 @@ class Job {
 
   Judgement predict() const {
     if (const std::optional<CachedBuild> cached = cache_.find(recipe_, prefix_)) {
-      Judgement judgement = judge(read_library(cached->library), candidate_, {request_, target_});
+      Judgement judgement =
+          judge(read_library(cached->library), candidate_, {request_, target_, image_switches()});
       if (judgement.ok()) judgement.detail = "is built already, and " + judgement.detail;
       if (judgement.ok() || os::is_file(cached->library)) return judgement;
     }
@@ -93,9 +95,11 @@ class Job {
  private:
   std::string key() const {
     const int driver_major = target_.gpu && target_.driver ? target_.driver->major : 0;
-    return digest_of(join({recipe_.fingerprint(), compilers_fingerprint(cxx_, nvccs_),
-                           native_machine_name(), std::to_string(driver_major)},
-                          "\n"));
+    const ImageSwitches switches = target_.gpu ? image_switches() : ImageSwitches{};
+    return digest_of(
+        join({recipe_.fingerprint(), compilers_fingerprint(cxx_, nvccs_), native_machine_name(),
+              std::to_string(driver_major), switches.against_sass, switches.against_ptx},
+             "\n"));
   }
 
   std::string subject() const { return recipe_.name + " for " + recipe_.target_text(); }
@@ -188,14 +192,11 @@ Judgement judge_source(const Request& request, const Candidate& candidate, const
   return attempt([&] { return Build{Job(request, candidate, target).predict(), ""}; }).judgement;
 }
 
-Build build_source(const Request& request, const Candidate& candidate, const Target& target) {
-  return attempt([&] { return Build{{Verdict::kOk}, Job(request, candidate, target).build()}; });
-}
-
 Build load_source(const Request& request, const Candidate& candidate, const Target& target,
                   const std::function<Judgement(const std::string& library)>& load) {
   for (int builds = 0; builds < kMostBuildsPerLoad; ++builds) {
-    Build build = build_source(request, candidate, target);
+    Build build =
+        attempt([&] { return Build{{Verdict::kOk}, Job(request, candidate, target).build()}; });
     if (!build.judgement.ok()) return build;
     const std::optional<os::FileIdentity> found = os::identify(build.library);
     build.judgement = load(build.library);

@@ -19,11 +19,8 @@ struct Build {
   bool may_pass = false;  // the failure is not to be remembered, as with a full disk
 };
 
-// The built library, from the cache if it is there.
-Build build_source(const Request& request, const Candidate& candidate, const Target& target);
-
-// The same, with the judgement of `load`. A library that leaves the cache before it is loaded is
-// built again.
+// Gives `load` the built library, from the cache if it is there, and returns its judgement. A
+// library that leaves the cache before it is loaded is built again.
 Build load_source(const Request& request, const Candidate& candidate, const Target& target,
                   const std::function<Judgement(const std::string& library)>& load);
 

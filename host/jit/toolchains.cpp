@@ -8,6 +8,7 @@
 #include "jit/build_error.hpp"
 #include "os/files.hpp"
 #include "select/coverage.hpp"
+#include "select/system.hpp"
 
 namespace archload::host {
 namespace {
@@ -29,24 +30,25 @@ bool runs_on(const Image& image, const Target& target) {
   return contains(std::vector{Coverage::kSass, Coverage::kPtx}, coverage_of(code, *target.gpu));
 }
 
-std::optional<Image> best_image(const Nvcc& nvcc, const Target& target) {
+std::optional<Image> best_image(const Nvcc& nvcc, const Target& target,
+                                const ImageSwitches& switches = image_switches()) {
   const Version gpu = *target.gpu;
-  std::vector<Image> images;
   // The `a` form holds all of a GPU's instructions, and nothing built here runs on another.
   const bool has_arch_form = gpu.major >= 9 && nvcc.version >= kFirstWithArchImages;
-  images.push_back({ImageKind::kSass, {gpu, has_arch_form ? 'a' : '\0'}});
+  std::vector<Arch> archs{{gpu, has_arch_form ? 'a' : '\0'}};
   if (gpu.major >= 10 && nvcc.version >= kFirstWithFamilyImages) {
-    images.push_back({ImageKind::kSass, {{gpu.major, 0}, 'f'}});
+    archs.push_back({{gpu.major, 0}, 'f'});
   }
+  for (auto known = nvcc.gpus.rbegin(); known != nvcc.gpus.rend(); ++known)
+    archs.push_back({*known});
+  // A driver reads no PTX from a toolkit newer than itself.
+  const bool reads_ptx = !target.driver || *target.driver >= nvcc.version;
   for (const ImageKind kind : {ImageKind::kSass, ImageKind::kPtx}) {
-    // A driver reads no PTX from a toolkit newer than itself.
-    if (kind == ImageKind::kPtx && target.driver && *target.driver < nvcc.version) continue;
-    for (auto known = nvcc.gpus.rbegin(); known != nvcc.gpus.rend(); ++known) {
-      images.push_back({kind, {*known}});
+    if (!switches.against(kind).empty() || (kind == ImageKind::kPtx && !reads_ptx)) continue;
+    for (const Arch& arch : archs) {
+      const Image image{kind, arch};
+      if (contains(nvcc.gpus, arch.capability) && runs_on(image, target)) return image;
     }
-  }
-  for (const Image& image : images) {
-    if (contains(nvcc.gpus, image.arch.capability) && runs_on(image, target)) return image;
   }
   return std::nullopt;
 }
@@ -59,6 +61,10 @@ std::string unfitness(const Nvcc& nvcc, const Target& target) {
     return fmt::format("{}, too new for a driver for CUDA {}", is, target.driver->text());
   }
   if (best_image(nvcc, target)) return "";
+  if (const std::optional<Image> image = best_image(nvcc, target, {})) {
+    return fmt::format("{}, and {} rules out what it can make for this driver", is,
+                       image_switches().against(image->kind));
+  }
   return fmt::format("{}, too {} for {}", is, *target.gpu < nvcc.gpus.front() ? "new" : "old",
                      target.short_text());
 }
@@ -83,6 +89,8 @@ class Search {
   bool succeeds_with(Toolchain toolchain) {
     for (const bool nvcc_picks : whether_nvcc_picks(toolchain.cxx)) {
       toolchain.nvcc_picks_cxx = nvcc_picks;
+      if (!last_failure_.empty())
+        log_warning("{}; trying other compilers", printable(last_failure_));
       try {
         use_(toolchain);
         return true;
@@ -110,8 +118,8 @@ class Search {
 
  private:
   void note(const Nvcc& nvcc, const Judgement& failure) {
-    log_debug("{} {}", printable(nvcc.found.path), printable(failure.detail));
     pass_over(nvcc, failure.detail);
+    last_failure_ = nvcc.found.path + " " + failure.detail;
     if (!failure.remedy.empty()) append_unique(remedies_, failure.remedy);
     if (first_output_.empty()) first_output_ = failure.output;
   }
@@ -120,6 +128,7 @@ class Search {
   const std::function<void(const Toolchain&)>& use_;
   Strings reasons_;
   Strings remedies_;
+  std::string last_failure_;
   std::string first_output_;
 };
 

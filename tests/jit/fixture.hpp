@@ -30,34 +30,25 @@ ARCHLOAD_PLUGIN(demo, )" +
          version + ")\n";
 }
 
-// The same through the C header, which compiles ten times faster.
+// The same through the C header, which is much quicker to compile.
 inline std::string small_plugin(const std::string& version, const std::string& before = "") {
-  return before + R"cpp(
+  return before + "\n#define SMALL_VERSION " + version + R"source(
 #include <archload/plugin.h>
 #ifdef ARCHLOAD_WITH_CUDA
-           __global__ void fill(int* out) { *out = 1; }
+__global__ void fill(int* out) { *out = 1; }
 #endif
-ARCHLOAD_DECLARE_MANIFEST(manifest, "demo",)cpp" +
-         version +
-         R"cpp(                              );
-                                             ARCHLOAD_DECLARE_OP(record, "answer(Tensor! out)");
-                                             static archload_status answer(const archload_frame* frame) {
-                                               *static_cast<int*>(frame->args[0].as.tensor->data) = 42;
-                                               return ARCHLOAD_OK;
-                                             }
-                                             static const archload_op_def op = {.size = sizeof op,
-                                                                                .record = record,
-                                                                                .call = answer};
-                                             static const archload_op_def* const ops[] = {&op, nullptr};
-                                             static const archload_plugin_table table = {
-                                                 .size = sizeof table,
-                                                 .abi_version = 1,
-                                                 .manifest = manifest,
-                                                 .ops = ops};
-                                             const archload_plugin_table* archload_plugin_entry(uint32_t) {
-                                               return &table;
-                                             }
-         )cpp";
+ARCHLOAD_DECLARE_MANIFEST(manifest, "demo", SMALL_VERSION);
+ARCHLOAD_DECLARE_OP(record, "answer(Tensor! out)");
+static archload_status answer(const archload_frame* frame) {
+  *static_cast<int*>(frame->args[0].as.tensor->data) = 42;
+  return ARCHLOAD_OK;
+}
+static const archload_op_def op = {.size = sizeof op, .record = record, .call = answer};
+static const archload_op_def* const ops[] = {&op, nullptr};
+static const archload_plugin_table table = {
+    .size = sizeof table, .abi_version = 1, .manifest = manifest, .ops = ops};
+const archload_plugin_table* archload_plugin_entry(uint32_t) { return &table; }
+)source";
 }
 
 inline std::string write_script(const std::string& path, const std::string& lines) {

@@ -71,7 +71,7 @@ TEST_F(Toolkits, MixedPartsAreNamedAndTheNextToolkitBuilds) {
   EXPECT_MENTIONS(doctor().out, "unfit-nvcc", "different releases", kPipCommand);
 
   put_first_on_path(dir / "linked/bin:" + (real / "bin").string());
-  EXPECT_EQ(loaded_version(for_sm90), "one");
+  EXPECT_MENTIONS(load(for_sm90).all(), "different releases", "trying other", "version one");
   const std::string checked = doctor().out;
   EXPECT_MENTIONS(checked, (real / "bin/nvcc").string() + " built a kernel for sm80");
   EXPECT_OMITS(checked, "unfit-nvcc");
@@ -162,6 +162,16 @@ TEST_F(Toolkits, AnOlderNvccMakesTheBestImageThatItCan) {
   if (!mentions(run({ARCHLOAD_TEST_NVCC, "--list-gpu-code"}).out, {"sm_103"})) return;
   environment["CUDACXX"] = posing_as("13.0", "90 100 103 120");
   EXPECT_MENTIONS(image_for("sm107"), "sass  100f ");
+}
+
+TEST_F(Toolkits, ADriverThatIgnoresSassGetsPtx) {
+  environment["STAND_IN_GPUS"] = "9.0";
+  environment["CUDACXX"] = posing_as("12.0", "80 90");
+  EXPECT_MENTIONS(load().out, "has SASS");
+  environment["CUDA_FORCE_PTX_JIT"] = "1";
+  EXPECT_MENTIONS(load().out, "has PTX", "version one");
+  environment["CUDA_DISABLE_PTX_JIT"] = "1";
+  EXPECT_MENTIONS(load().first_line(), "CUDA_FORCE_PTX_JIT=1 rules out");
 }
 
 TEST_F(GpuBuild, AnExactImageBeatsAnEarlierToolkitsInexactOne) {
