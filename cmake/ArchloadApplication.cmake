@@ -39,7 +39,6 @@ function(archload_install_application)
     list(APPEND arg_ROOTS "${default_root}")
   else()
     set(host "$<TARGET_FILE:archload::archload>")
-    add_dependencies(${links_target} archload::archload)
     # As a subproject, archload would install its headers, its command and every plugin too.
     get_target_property(subproject archload::plugin SOURCE_DIR)
     if(NOT subproject STREQUAL CMAKE_SOURCE_DIR)
@@ -59,7 +58,8 @@ function(archload_install_application)
   endforeach()
   install(TARGETS ${programs} RUNTIME DESTINATION bin COMPONENT ${arg_COMPONENT})
 
-  foreach(variable first host folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES arg_COMPONENT)
+  foreach(variable first host folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES
+      arg_COMPONENT)
     set_property(TARGET ${links_target} PROPERTY _ARCHLOAD_${variable} "${${variable}}")
   endforeach()
   # Last, as plugins and variants can still be added.
@@ -68,7 +68,8 @@ function(archload_install_application)
 endfunction()
 
 function(_archload_gather_application links_target)
-  foreach(variable first host folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES arg_COMPONENT)
+  foreach(variable first host folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES
+      arg_COMPONENT)
     get_property(${variable} TARGET ${links_target} PROPERTY _ARCHLOAD_${variable})
   endforeach()
   set(files "")   # of the plugins
@@ -103,10 +104,12 @@ function(_archload_gather_application links_target)
   endforeach()
 
   set(script "${folder}/files.cmake")
-  file(GENERATE OUTPUT "${script}" CONTENT "include([==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ArchloadApplicationFiles.cmake]==])
-_archload_place_files([==[${host}]==] [==[${files}]==] [==[${places}]==] [==[${arg_EXCLUDE_LIBRARIES}]==])
+  file(GENERATE OUTPUT "${script}" CONTENT
+"include([==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ArchloadApplicationFiles.cmake]==])
+_archload_place_files([==[${host}]==] [==[${files}]==] [==[${places}]==]
+  [==[${arg_EXCLUDE_LIBRARIES}]==])
 ")
-  add_custom_command(OUTPUT "${folder}/linked" DEPENDS "${script}" VERBATIM
+  add_custom_command(OUTPUT "${folder}/linked" DEPENDS "${script}" "${host}" VERBATIM
     COMMAND "${CMAKE_COMMAND}" "-DARCHLOAD_LINK_INTO=${folder}/lib" -P "${script}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${folder}/linked"
     COMMENT "Linking the plugins of ${first} into its build tree")

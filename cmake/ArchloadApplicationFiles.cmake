@@ -18,8 +18,14 @@ endfunction()
 function(_archload_link_files lib)
   file(REMOVE_RECURSE "${lib}")
   file(MAKE_DIRECTORY "${lib}/archload")
-  cmake_path(GET host FILENAME name)
-  file(CREATE_LINK "${host}" "${lib}/${name}" SYMBOLIC)
+  # Through a link, the host no longer finds the libraries that came with it, as in a wheel.
+  file(GET_RUNTIME_DEPENDENCIES LIBRARIES "${host}"
+    RESOLVED_DEPENDENCIES_VAR libraries UNRESOLVED_DEPENDENCIES_VAR left_to_the_loader
+    PRE_EXCLUDE_REGEXES ${_archload_machine_libraries})
+  foreach(library IN LISTS host libraries)
+    cmake_path(GET library FILENAME name)
+    file(CREATE_LINK "${library}" "${lib}/${name}" SYMBOLIC)
+  endforeach()
   foreach(file place IN ZIP_LISTS files places)
     cmake_path(GET file FILENAME name)
     file(MAKE_DIRECTORY "${lib}/archload/${place}")

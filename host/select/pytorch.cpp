@@ -157,28 +157,34 @@ std::optional<Judgement> explain_other_cuda(const std::string& soname, const PyT
       fmt::format("Install its build for CUDA {}, or a PyTorch for CUDA {}.", present, needed)};
 }
 
-Judgement explain_other_version(const std::string& symbol, const PyTorch& torch) {
+Judgement explain_absent_symbol(const std::string& symbol, const PyTorch& torch) {
   const std::string needed = os::demangled(symbol);
-  std::string instead;
+  const auto other_version = [&](const std::string& has) {
+    return Judgement{
+        Verdict::kLoadFailed,
+        fmt::format("was built for another version of PyTorch: it needs {}, and {} has {}", needed,
+                    torch.name(), has),
+        kMatchThem};
+  };
   for (const std::string& library : torch.libraries()) {
     const std::optional<Namesake> namesake = find_namesake(torch.path_of(library), symbol);
-    if (namesake && namesake->string_abi) {
-      return {Verdict::kLoadFailed,
-              fmt::format("was built with _GLIBCXX_USE_CXX11_ABI={}, and {} with {}: it needs {}",
-                          1 - *namesake->string_abi, torch.name(), *namesake->string_abi, needed),
-              kMatchThem};
-    }
-    if (namesake && instead.empty()) instead = "has " + namesake->signature;
-  }
-  if (is_in_stable_api(symbol)) {
+    if (!namesake) continue;
+    if (!namesake->string_abi) return other_version(namesake->signature);
     return {Verdict::kLoadFailed,
-            fmt::format("needs {}, which is newer than the stable API of {}", symbol, torch.name()),
-            "Upgrade PyTorch, or rebuild it with a lower TORCH_TARGET_VERSION."};
+            fmt::format("was built with _GLIBCXX_USE_CXX11_ABI={}, and {} with {}: it needs {}",
+                        1 - *namesake->string_abi, torch.name(), *namesake->string_abi, needed),
+            kMatchThem};
   }
+  const Strings words = split(split(needed, "(")[0], ":_ ");
+  for (const Backend& backend : kBackends) {
+    if (contains(words, backend.suffix) && !torch.serves(backend)) {
+      return for_other_devices(Verdict::kLoadFailed, needed, backend, torch);
+    }
+  }
+  if (!is_in_stable_api(symbol)) return other_version("no such thing");
   return {Verdict::kLoadFailed,
-          fmt::format("was built for another version of PyTorch: it needs {}, and {} {}", needed,
-                      torch.name(), instead.empty() ? "has no such thing" : instead),
-          kMatchThem};
+          fmt::format("needs {}, which is newer than the stable API of {}", symbol, torch.name()),
+          "Upgrade PyTorch, or rebuild it with a lower TORCH_TARGET_VERSION."};
 }
 
 }  // namespace
@@ -214,13 +220,7 @@ std::optional<Judgement> blame_pytorch_for_symbol(const DependencyChain& chain,
         fmt::format("needs {}, and is not linked to PyTorch's {}, which has it", needed, library),
         fmt::format("Link it with -l{}.", short_name_of(library))};
   }
-  const Strings words = split(split(needed, "(")[0], ":_ ");
-  for (const Backend& backend : kBackends) {
-    if (contains(words, backend.suffix) && !torch->serves(backend)) {
-      return for_other_devices(Verdict::kLoadFailed, needed, backend, *torch);
-    }
-  }
-  return explain_other_version(symbol, *torch);
+  return explain_absent_symbol(symbol, *torch);
 }
 
 }  // namespace archload::host

@@ -112,10 +112,12 @@ std::string own_root_with(std::string (*wanted)(const std::string& root)) {
   const bool in_program = os::own_module_path() == os::executable_path();
   std::string root;
   for (const std::string& name : os::own_module_names()) {
-    const std::string folder = os::parent_path(name);
-    root = in_program ? os::join_path(os::parent_path(folder), "lib/archload")
-                      : os::join_path(folder, "archload");
-    if (os::is_folder(wanted(root))) break;
+    for (const std::string& folder :
+         {os::real_path(os::parent_path(name)), os::parent_path(name)}) {
+      root = in_program ? os::join_path(os::parent_path(folder), "lib/archload")
+                        : os::join_path(folder, "archload");
+      if (os::is_folder(wanted(root))) return root;
+    }
   }
   return root;
 }

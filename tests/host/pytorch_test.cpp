@@ -61,11 +61,12 @@ TEST_F(PyTorchInUse, ItIsForAnotherCuda) {
 
 TEST_F(PyTorchInUse, ItIsAnotherVersion) {
   if (!in_own_process()) return;
-  import_torch({"libtorch_cuda.so"}, "int _ZN3c104cuda9SetDeviceEab;");
+  import_torch({}, "int _ZN3c104cuda9SetDeviceEab;");
   EXPECT_MENTIONS(refusal({}, "_ZN3c104cuda9SetDeviceEi"), "another version of PyTorch",
                   "needs c10::cuda::SetDevice(int)",
                   "PyTorch 9.9+test has c10::cuda::SetDevice(signed char, bool)");
   EXPECT_MENTIONS(refusal({}, "_ZTIN5torch8autograd4NodeE"), "another version of PyTorch");
+  build_library(lib + "libtorch_cuda.so");
   EXPECT_MENTIONS(refusal({"libtorch_cuda_cu.so"}), "another version", "libtorch_cuda_cu.so");
   EXPECT_MENTIONS(refusal({}, "aoti_torch_get_current_stream"), "stable API", "Upgrade PyTorch");
 }
