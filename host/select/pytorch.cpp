@@ -67,15 +67,9 @@ class PyTorch {
 
   // "PyTorch 2.11.0+cu130", or its place if it doesn't say.
   std::string name() const {
-    constexpr uint64_t kLargestVersionFile = 1 << 16;
-    try {
-      const std::string text = os::read_file(path_of("../version.py"), kLargestVersionFile);
-      for (const std::string& line : split(text, "\n")) {
-        const Strings quoted = split(line, "'\"");
-        if (line.starts_with("__version__") && quoted.size() == 3) return "PyTorch " + quoted[1];
-      }
-    } catch (
-        const os::UnreadableFile&) {  // NOLINT(bugprone-empty-catch): libtorch has no such file
+    for (const std::string& line : split(version_file(), "\n")) {
+      const Strings quoted = split(line, "'\"");
+      if (line.starts_with("__version__") && quoted.size() == 3) return "PyTorch " + quoted[1];
     }
     return "the PyTorch in " + folder_;
   }
@@ -111,6 +105,13 @@ class PyTorch {
 
  private:
   explicit PyTorch(std::string folder) : folder_(std::move(folder)) {}
+
+  std::string version_file() const try {
+    constexpr uint64_t kLargest = 1 << 16;
+    return os::read_file(path_of("../version.py"), kLargest);
+  } catch (const os::UnreadableFile&) {
+    return "";  // libtorch, without Python, has none
+  }
 
   std::string folder_;
 };
