@@ -2,12 +2,17 @@
 
 #include <set>
 
+#include "audit/baseline.hpp"
 #include "audit/clashes.hpp"
+#include "audit/codes.hpp"
 #include "audit/file_checks.hpp"
+#include "audit/kernels.hpp"
 #include "audit/minimums.hpp"
 #include "audit/requirements.hpp"
 #include "audit/supply.hpp"
-#include "base/environment.hpp"
+#include "audit/tags.hpp"
+#include "audit/to_json.hpp"
+#include "base/error.hpp"
 #include "os/files.hpp"
 #include "os/interruption.hpp"
 #include "os/writing.hpp"
@@ -16,60 +21,116 @@
 namespace archload::host::audit {
 namespace {
 
+constexpr Version kJetsonGpus[] = {{8, 7}, {11, 0}};
+
 // The options, checked before a large wheel is unpacked.
 struct Questions {
-  explicit Questions(const AuditOptions& options)
-      : requirements(parse_requirements(options.require)) {
+  Questions(const std::string& path, const AuditOptions& typed)
+      : options(typed),
+        requirements(parse_requirements(options.require)),
+        provided(with_frameworks(options.provided)),
+        ignored(parse_codes(options.ignored)) {
     if (options.driver) driver = parse_cuda_version(*options.driver);
-    for (const std::string& gpu : options.gpus) shown.insert(simulated_target(gpu, "").gpu);
-    provided = with_frameworks(options.provided);
-  }
-
-  std::vector<Requirement> requirements;
-  std::optional<Version> driver;
-  std::set<std::optional<Version>> shown;
-  Strings provided;
-};
-
-std::vector<Target> targets_for(const Package& package, const Questions& questions) {
-  std::set<std::optional<Version>> gpus = questions.shown;
-  if (gpus.empty()) {
-    gpus.insert(std::begin(kListedGpus), std::end(kListedGpus));
-    for (const Library& library : package.libraries) {
-      if (const auto arch = Arch::from_folder(library.variant)) gpus.insert(arch->capability);
+    for (const ListedGpu& gpu : parse_gpu_list(join(options.gpus, ","))) {
+      if (gpu.arch) named.insert(gpu.arch->capability);
+    }
+    for (const Requirement& requirement : requirements) {
+      if (requirement.gpu.arch) append_unique(required, requirement.gpu.arch->capability);
+    }
+    named.insert(required.begin(), required.end());
+    if (options.baseline) baseline.emplace(*options.baseline, path);
+    if (baseline && options.kernels && !baseline->has_kernels() && !baseline->gpus().empty()) {
+      fail(ARCHLOAD_INVALID_ARGUMENT,
+           "The baseline {} lists no kernels. Make it with --kernels too.",
+           printable(*options.baseline));
     }
   }
-  for (const Requirement& requirement : questions.requirements) {
-    if (requirement.arch) gpus.insert(requirement.arch->capability);
+
+  bool wants_kernels() const { return options.kernels || (baseline && baseline->has_kernels()); }
+
+  const AuditOptions& options;
+  std::vector<Requirement> requirements;
+  Strings provided;
+  Strings ignored;
+  std::optional<Version> driver;
+  std::set<Version> named;
+  std::vector<Version> required;
+  std::optional<Baseline> baseline;
+};
+
+void choose_targets(Audit& audit, const Questions& questions) {
+  std::set<Version> gpus = questions.named;
+  if (questions.options.gpus.empty()) {
+    bool for_arm = false;
+    for (const Library& library : audit.package.libraries) {
+      if (const auto arch = Arch::from_folder(library.variant)) gpus.insert(arch->capability);
+      for_arm = for_arm || library.facts.machine == "aarch64";
+    }
+    for (const Version gpu : kJetsonGpus) {
+      if (!for_arm && !gpus.contains(gpu)) audit.unlikely.push_back(gpu);
+    }
+    gpus.insert(std::begin(kListedGpus), std::end(kListedGpus));
+    for (const std::string& gpu : questions.baseline ? questions.baseline->gpus() : Strings{}) {
+      gpus.insert(Arch::from_folder(gpu)->capability);
+    }
   }
-  std::vector<Target> targets;
-  for (const std::optional<Version>& gpu : gpus) {
-    if (gpu) targets.push_back({.gpu = gpu, .driver = questions.driver});
-  }
-  targets.emplace_back();
-  return targets;
+  for (const Version gpu : gpus) audit.targets.push_back({.gpu = gpu, .driver = questions.driver});
+  audit.targets.emplace_back();
 }
 
-Audit examine(Package examined, const Questions& questions) {
+void add_totals(Audit& audit, const std::vector<Module>& modules) {
+  audit.least_driver = least_driver_of(modules);
+  DeviceCode all;
+  for (const Library& library : audit.package.libraries) {
+    audit.least_glibc = std::max(audit.least_glibc, least_glibc(library));
+    const std::vector<Container>& containers = library.facts.code.containers;
+    all.containers.insert(all.containers.end(), containers.begin(), containers.end());
+  }
+  audit.images = group_images(all);
+  audit.waste = find_waste(audit.package, modules);
+}
+
+void add(std::vector<Problem>& problems, const std::vector<Problem>& more) {
+  problems.insert(problems.end(), more.begin(), more.end());
+}
+
+void find_problems(Audit& audit, const std::vector<Module>& modules, const Questions& questions) {
+  const Package& package = audit.package;
+  std::vector<Problem>& problems = audit.problems;
+  add(problems, package.problems);
+  if (package.libraries.empty()) {
+    problems.push_back({"no-libraries", Severity::kWarning, "There is no shared library in it."});
+  }
+  add(problems, check_files(package, modules));
+  if (package.wheel) add(problems, check_tags(package, *package.wheel));
+  for (const Module& module : modules) add(problems, check_clashes(module));
+  add(problems, check_kernels(audit, questions.required));
+  if (questions.baseline) {
+    for (Problem& problem : problems) problem.severity = Severity::kWarning;
+    Json now = audit_json(audit);
+    now["gpus"] = Json::array();
+    for (size_t index = 0; index < audit.targets.size(); ++index) {
+      if (audit.is_shown(index)) now["gpus"].push_back(audit.targets[index].short_text());
+    }
+    add(problems, questions.baseline->losses(now, questions.options.excluded));
+  }
+  add(problems, check_requirements(package, modules, questions.requirements,
+                                   {questions.driver, questions.options.allow_partial}));
+  sort_by_importance(problems);
+  const auto ignored = std::stable_partition(
+      problems.begin(), problems.end(),
+      [&](const Problem& one) { return !contains(questions.ignored, one.code); });
+  audit.ignored.assign(ignored, problems.end());
+  problems.erase(ignored, problems.end());
+}
+
+Audit examine(
+    Package examined, const Questions& questions, const std::function<void()>& carry_on = [] {}) {
   Audit audit{std::move(examined)};
   Package& package = audit.package;
-  const auto report = [&](const std::vector<Problem>& problems) {
-    audit.problems.insert(audit.problems.end(), problems.begin(), problems.end());
-  };
-  report(package.problems);
-  if (package.libraries.empty()) {
-    report({{"no-libraries", Severity::kWarning, "There is no shared library in it."}});
-  }
-  report(trace_dependencies(package, questions.provided));
+  audit.problems = trace_dependencies(package, questions.provided);
   const std::vector<Module> modules = find_modules(package);
-  report(check_files(package, modules));
-  for (const Module& module : modules) report(check_clashes(module));
-  report(check_requirements(package, modules, questions.requirements, questions.driver));
-  std::stable_partition(audit.problems.begin(), audit.problems.end(), [](const Problem& problem) {
-    return problem.severity == Severity::kError;
-  });
-
-  audit.targets = targets_for(package, questions);
+  choose_targets(audit, questions);
   for (const Module& module : modules) {
     if (!module.serves_gpus) continue;
     Selection& selection = audit.selections.emplace_back(Selection{module, {}});
@@ -77,28 +138,35 @@ Audit examine(Package examined, const Questions& questions) {
       selection.choices.push_back(choose(package, module, target));
     }
   }
-
-  audit.least_driver = least_driver_of(modules);
-  DeviceCode all;
-  for (const Library& library : package.libraries) {
-    audit.least_glibc = std::max(audit.least_glibc, least_glibc(library));
-    const std::vector<Container>& containers = library.facts.code.containers;
-    all.containers.insert(all.containers.end(), containers.begin(), containers.end());
+  for (Library& library : package.libraries) {
+    if (!questions.wants_kernels() || !library.has_device_code()) continue;
+    library.census = take_census(library.path, library.facts.code, audit.targets, carry_on);
   }
-  audit.images = group_images(all);
+  add_totals(audit, modules);
+  find_problems(audit, modules, questions);
   return audit;
 }
 
 }  // namespace
 
-Audit run_audit(const AuditOptions& options) {
-  const Questions questions(options);
-  const std::string& path = options.path;
+bool Audit::is_shown(size_t target) const {
+  return targets[target].gpu && !contains(unlikely, *targets[target].gpu);
+}
+
+bool Audit::uses(size_t target, const Library& library) const {
+  return std::ranges::any_of(selections, [&](const Selection& selection) {
+    const Library* chosen = selection.choices[target].library;
+    return chosen != nullptr && (chosen == &library || contains(chosen->bundled, &library));
+  });
+}
+
+Audit run_audit(const std::string& path, const AuditOptions& options) {
+  const Questions questions(path, options);
   if (os::is_folder(path)) {
-    Package package = Package::of_folder(path, std::nullopt);
+    Package package = Package::of_folder(path, std::nullopt, options.excluded);
     const Strings wheels = os::expand_glob(path, "*.whl");
     if (package.libraries.empty() && !wheels.empty()) {
-      fail(ARCHLOAD_INVALID_ARGUMENT, "{} holds wheels, not libraries. Audit one at a time: {}",
+      fail(ARCHLOAD_INVALID_ARGUMENT, "{} holds wheels, not libraries. Name them, as in: {}",
            printable(path), printable(wheels[0]));
     }
     return examine(std::move(package), questions);
@@ -106,10 +174,10 @@ Audit run_audit(const AuditOptions& options) {
   if (!is_wheel(path)) return examine(Package::of_file(path), questions);
 
   const os::DeferredInterruption interruption;  // so that Ctrl-C does not leave gigabytes behind
-  const std::string place = folder_from_environment("TMPDIR");
-  const os::TemporaryFolder folder((os::is_folder(place) ? place : "/tmp") + "/archload-audit-");
+  const os::TemporaryFolder folder(folder_for_unpacking() + "/archload-audit-");
   Wheel wheel = unpack_wheel(path, folder.path(), interruption);
-  return examine(Package::of_folder(folder.path(), std::move(wheel)), questions);
+  return examine(Package::of_folder(folder.path(), std::move(wheel), options.excluded), questions,
+                 [&] { interruption.throw_if_waiting(); });
 }
 
 }  // namespace archload::host::audit

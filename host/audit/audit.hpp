@@ -4,6 +4,7 @@
 
 #include "audit/modules.hpp"
 #include "audit/options.hpp"
+#include "audit/waste.hpp"
 
 namespace archload::host::audit {
 
@@ -14,15 +15,23 @@ struct Selection {
 
 struct Audit {
   Package package;
-  std::vector<Target> targets{};  // the CPU comes last
+  std::vector<Target> targets{};    // the CPU comes last
+  std::vector<Version> unlikely{};  // Jetson's GPUs, for a package that no Jetson could load
   std::vector<Selection> selections{};
   std::optional<Version> least_driver{};
   std::optional<Version> least_glibc{};
   std::vector<ImageGroup> images{};  // of all libraries together
-  std::vector<Problem> problems{};   // errors first
+  Waste waste{};
+  std::vector<Problem> problems{};  // the most important first
+  std::vector<Problem> ignored{};
+
+  // These take a target's index. Text leaves out the CPU's column and the unlikely GPUs.
+  bool is_shown(size_t target) const;
+  // Whether the target gets the library, or one that needs it.
+  bool uses(size_t target, const Library& library) const;
 };
 
 // Throws HostError if the path cannot be audited at all.
-Audit run_audit(const AuditOptions& options);
+Audit run_audit(const std::string& path, const AuditOptions& options);
 
 }  // namespace archload::host::audit

@@ -1,6 +1,5 @@
 #include "audit/file_checks.hpp"
 
-#include "audit/minimums.hpp"
 #include "audit/supply.hpp"
 #include "audit/wording.hpp"
 #include "os/files.hpp"
@@ -51,54 +50,38 @@ void check_variant_folder(const Library& library, Problems& problems) {
 }
 
 void check_search_paths(const Package& package, Problems& problems) {
-  std::map<std::string, Strings> users;
-  for (const Library& library : package.libraries) {
-    const Linkage& linkage = library.facts.linkage;
-    for (const std::string& entry : linkage.runpath.empty() ? linkage.rpath : linkage.runpath) {
-      if (!follows_origin(entry)) append_unique(users[entry], library.shown);
+  for (const bool absolute : {true, false}) {
+    Strings entries;
+    Strings users;
+    for (const Library& library : package.libraries) {
+      const Linkage& linkage = library.facts.linkage;
+      for (const std::string& entry : linkage.runpath.empty() ? linkage.rpath : linkage.runpath) {
+        if (follows_origin(entry) || entry.starts_with('/') != absolute) continue;
+        append_unique(entries, entry.empty() ? "an empty entry" : entry);
+        append_unique(users, library.shown);
+      }
     }
-  }
-  for (const auto& [entry, libraries] : users) {
-    const bool absolute = entry.starts_with('/');
+    if (users.empty()) continue;
     problems.push_back(
         {absolute ? "build-rpath" : "relative-rpath", Severity::kWarning,
          fmt::format(
-             "The RPATH of {} holds {}, {}. Remove it, or start it from $ORIGIN.",
-             some_of(libraries), entry.empty() ? "an empty entry" : entry,
-             absolute ? "a folder of the build machine" : "which follows the working directory")});
+             "The RPATH of {} holds {}, {}. Remove such entries, or start them from $ORIGIN.",
+             some_of(users), some_of(entries),
+             absolute ? "from the build machine" : "relative to the working directory")});
   }
 }
 
-void check_wheel_tag(const Package& package, const Wheel& wheel, Problems& problems) {
-  std::map<std::string, Strings> other_machines;
-  Strings too_new;
-  Strings all;
-  std::optional<Version> glibc;
+void check_stacks(const Package& package, Problems& problems) {
+  Strings asking;
   for (const Library& library : package.libraries) {
-    if (library.facts.defect) continue;
-    all.push_back(library.shown);
-    if (!wheel.machine.empty() && library.facts.machine != wheel.machine) {
-      other_machines[library.facts.machine].push_back(library.shown);
-    }
-    if (wheel.glibc && least_glibc(library) > wheel.glibc) too_new.push_back(library.shown);
-    glibc = std::max(glibc, least_glibc(library));
+    const Linkage& linkage = library.facts.linkage;
+    if (linkage.is_shared_library && linkage.executable_stack) asking.push_back(library.shown);
   }
-  for (const auto& [machine, libraries] : other_machines) {
-    problems.push_back({"wrong-cpu", Severity::kError,
-                        fmt::format("The wheel is for {}, and holds code for {}: {}.",
-                                    wheel.machine, machine, some_of(libraries))});
-  }
-  if (!too_new.empty()) {
-    problems.push_back(
-        {"glibc-above-tag", Severity::kError,
-         fmt::format("The tag {} promises glibc {}, and {} is needed: {}.", wheel.platform,
-                     wheel.glibc->text(), glibc->text(), some_of(too_new))});
-  }
-  if (wheel.platform == "any" && !all.empty()) {
-    problems.push_back(
-        {"no-platform-tag", Severity::kWarning,
-         fmt::format("The wheel installs on any platform, and holds {}.", some_of(all))});
-  }
+  if (asking.empty()) return;
+  problems.push_back({"executable-stack", Severity::kWarning,
+                      fmt::format("glibc 2.41 and later refuse to load a library that asks for an "
+                                  "executable stack: {}. Link with -Wl,-z,noexecstack.",
+                                  some_of(asking))});
 }
 
 }  // namespace
@@ -114,7 +97,7 @@ std::vector<Problem> check_files(const Package& package, const std::vector<Modul
     }
   }
   check_search_paths(package, problems);
-  if (package.wheel) check_wheel_tag(package, *package.wheel, problems);
+  check_stacks(package, problems);
   return problems;
 }
 

@@ -11,6 +11,9 @@ constexpr uint64_t kFolderDepth = 100;
 constexpr uint64_t kLibraryBytes = 4'000'000'000;
 constexpr uint64_t kUnpackedBytes = 16'000'000'000;
 constexpr uint64_t kMetadataBytes = 16'000'000;
+constexpr uint64_t kRecordBytes = 256'000'000;
+constexpr uint64_t kBaselineBytes = 1'000'000'000;
+constexpr int kBaselineDepth = 20;
 // Libraries shrink about 3 times in a zip, and a run of zeros 1000 times.
 constexpr uint64_t kExpansion = 200;
 constexpr uint64_t kBytesFreeToExpand = 64'000'000;

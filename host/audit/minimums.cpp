@@ -5,18 +5,19 @@
 #include "audit/library_names.hpp"
 #include "cuda/catalog.hpp"
 #include "select/judge.hpp"
+#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
 
 // A runtime needs a driver of its own major. One that is linked statically shows only in its PTX.
 std::optional<Version> driver_for_runtime(const Library& library) {
-  if (const std::optional<Version> cuda = built_with_cuda(library.facts)) {
+  if (const std::optional<Version> cuda = built_with_cuda(library.facts, library.path)) {
     return Version{cuda->major, 0};
   }
   int major = 0;
   for (const std::string& soname : library.facts.linkage.needed) {
-    major = std::max(major, cuda_major_of(original_soname(soname)));
+    major = std::max(major, cuda_major_of(linux_name_of(original_soname(soname))));
   }
   for (const Container& container : library.facts.code.containers) {
     for (const Image& image : container.images) {

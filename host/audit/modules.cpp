@@ -8,17 +8,42 @@
 #include "select/examine.hpp"
 #include "select/foreign.hpp"
 #include "select/selection.hpp"
+#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
 
-// A plugin named libfoo keeps its prefix.
-std::string name_of(const Package& package, const Library& library) {
+bool is_build_name(const std::string& file) {
+  const BuildName build = read_build_name(file);
+  return build.cuda || build.cpu;
+}
+
+// The stems that have several builds, one of them for a CUDA version. libtorch_cpu.so has none.
+std::set<std::string> stems_with_cuda_builds(const Package& package) {
+  std::map<std::string, std::set<std::string>> files;
+  std::set<std::string> stems;
+  for (const Library& library : package.libraries) {
+    const std::string file = os::file_name(library.path);
+    const BuildName build = read_build_name(file);
+    files[build.stem].insert(file);
+    if (build.cuda) stems.insert(build.stem);
+  }
+  std::erase_if(stems, [&](const std::string& stem) { return files[stem].size() < 2; });
+  return stems;
+}
+
+// A plugin named libfoo keeps its prefix. libfoo_cuda128.so and libfoo_cpu.so are both foo.
+std::string name_of(const Package& package, const Library& library,
+                    const std::set<std::string>& with_cuda_builds) {
   const std::string file = os::file_name(library.path);
   const std::optional<Manifest>& manifest = library.facts.manifest;
   const bool by_manifest =
       manifest && (package.single_file || file.starts_with(manifest->name + "."));
-  return by_manifest ? manifest->name : module_name_of(file);
+  if (by_manifest) return manifest->name;
+  const std::string stem = read_build_name(file).stem;
+  const bool is_alternative = !manifest && with_cuda_builds.contains(stem) && is_build_name(file);
+  return module_name_of(is_alternative ? stem + file.substr(std::min(file.find('.'), file.size()))
+                                       : file);
 }
 
 std::string root_of(const Package& package, const Library& library) {
@@ -33,6 +58,8 @@ bool lacks_cuda(const Library& library) {
 
 std::unique_ptr<Kind> kind_of(const Module& module) {
   if (module.is_plugin()) return std::make_unique<PluginFiles>();
+  if (is_windows_library_name(module.libraries[0]->path))
+    return std::make_unique<WindowsLibraries>();
   std::vector<Candidate> files;
   files.reserve(module.libraries.size());
   for (const Library* library : module.libraries)
@@ -49,7 +76,7 @@ Report report_for(const Package& package, const Module& module, const Target& ta
   }
   // There is nothing to choose from, so its name need not be one that a search would find.
   Candidate only{module.libraries[0]->path};
-  PlainLibraries any_library;
+  WindowsLibraries any_library;  // which judges a Linux library as a plain one
   only.judgement = try_candidate(only, request, module.is_plugin() ? *module.kind : any_library,
                                  system, {&target, 1}, Mode::kPredict);
   return {.candidates = {only}};
@@ -73,9 +100,10 @@ std::vector<Module> find_modules(const Package& package) {
     if (contains(library.bundled, &library)) continue;  // in a cycle, nobody is merely needed
     dependencies.insert(library.bundled.begin(), library.bundled.end());
   }
+  const std::set<std::string> with_cuda_builds = stems_with_cuda_builds(package);
   std::map<std::pair<std::string, std::string>, Module> by_place;
   for (const Library& library : package.libraries) {
-    const std::string name = name_of(package, library);
+    const std::string name = name_of(package, library, with_cuda_builds);
     const std::string root = root_of(package, library);
     Module& module = by_place.try_emplace({root, name}, Module{name, root}).first->second;
     module.libraries.push_back(&library);
@@ -135,6 +163,18 @@ DeviceCode code_behind(const Library& library) {
 Coverage own_coverage(const Library& library, const Target& target) {
   if (library.facts.defect || lacks_cuda(library)) return Coverage::kNone;
   return coverage_of(library.facts.code, *target.gpu, target.driver);
+}
+
+Units count_units(const DeviceCode& code, const Target& target) {
+  Units units;
+  for (const Container& unit : code.containers) {
+    if (unit.link_stub || (unit.images.empty() && !unit.has_unknown_entries && !unit.emptied()))
+      continue;
+    const Coverage coverage = coverage_of({{unit}, true}, *target.gpu, target.driver);
+    units.served += coverage == Coverage::kSass || coverage == Coverage::kPtx ? 1 : 0;
+    ++units.total;
+  }
+  return units;
 }
 
 }  // namespace archload::host::audit

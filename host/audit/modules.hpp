@@ -40,4 +40,11 @@ DeviceCode code_behind(const Library& library);
 // By the library's own images alone.
 Coverage own_coverage(const Library& library, const Target& target);
 
+// Translation units, each of which is one container.
+struct Units {
+  size_t served = 0;
+  size_t total = 0;
+};
+Units count_units(const DeviceCode& code, const Target& target);
+
 }  // namespace archload::host::audit

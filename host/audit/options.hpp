@@ -9,11 +9,16 @@
 namespace archload::host {
 
 struct AuditOptions {
-  std::string path;
+  Strings paths;
   Strings require;
   Strings gpus;  // to show, in place of the usual ones
   std::optional<std::string> driver;
   Strings provided;
+  Strings excluded;  // globs of libraries
+  Strings ignored;   // codes of problems
+  std::optional<std::string> baseline;
+  bool allow_partial = false;
+  bool kernels = false;
 };
 
 }  // namespace archload::host

@@ -1,10 +1,15 @@
 #include "audit/package.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "audit/library_names.hpp"
 #include "audit/limits.hpp"
 #include "base/error.hpp"
 #include "base/target.hpp"
+#include "binary/object_file.hpp"
 #include "os/files.hpp"
+#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -32,23 +37,52 @@ bool is_linker_script(const std::string& path) {
 
 }  // namespace
 
+Library Library::read(const std::string& path, const std::string& shown) {
+  const std::string folder = os::file_name(os::parent_path(shown));
+  const std::optional<os::FileIdentity> identity = os::identify(path);
+  Library library{.path = path,
+                  .shown = shown,
+                  .variant = is_variant_folder(folder) ? folder : "",
+                  .bytes = identity ? static_cast<uint64_t>(identity->size) : 0,
+                  .facts = read_library(path, Depth::kEverything, Formats::kAll)};
+  if (!library.facts.defect && library.facts.code.complete) {
+    library.further_containers = read_further_containers(*open_object_file(FileBytes(path)));
+  }
+  return library;
+}
+
+bool is_excluded(const std::string& shown, const Strings& globs) {
+  return std::any_of(globs.begin(), globs.end(), [&](std::string glob) {
+    if (glob.starts_with("./")) glob.erase(0, 2);
+    if (glob.ends_with('/')) glob.pop_back();
+    return os::matches_glob(glob, shown) || os::matches_glob(glob + "/*", shown) ||
+           os::matches_glob(glob, os::file_name(shown));
+  });
+}
+
 Package Package::of_file(const std::string& path) {
   Package package;
   package.folder = os::parent_path(os::absolute_path(path));
   package.single_file = true;
-  package.add(os::absolute_path(path),
-              os::is_file(path) ? read_library(path) : inspect_library(path));
+  if (!os::is_file(path)) inspect_library(path);  // which says what it is instead
+  package.add(Library::read(os::absolute_path(path), os::absolute_path(path)));
   package.libraries[0].shown = path;
   return package;
 }
 
-Package Package::of_folder(const std::string& folder, std::optional<Wheel> wheel) {
+Package Package::of_folder(const std::string& folder, std::optional<Wheel> wheel,
+                           Strings excluded) {
   Package package;
   package.folder = os::real_path(folder);
-  if (wheel) package.problems = wheel->problems;
+  package.excluded = std::move(excluded);
+  if (wheel) {
+    package.problems = wheel->problems;
+    package.mixed_folders = wheel->mixed_folders;
+  }
   package.wheel = std::move(wheel);
   uint64_t entries_seen = 0;
   package.walk(package.folder, 0, entries_seen);
+  package.drop_windows_helpers();
   return package;
 }
 
@@ -68,9 +102,13 @@ void Package::walk(const std::string& path, uint64_t depth, uint64_t& entries_se
   }
   for (const std::string& entry : entries) {
     const std::string child = os::join_path(path, entry);
+    const bool wanted = is_library_file_name(entry) && !is_excluded(shown(child), excluded);
+    if (!wanted || is_link(child)) mixed_folders.insert(shown(path));
     if (!os::is_folder(child)) {
-      if (!is_library_name(entry) || find(child) != nullptr || is_linker_script(child)) continue;
-      add(child, read_library(child));
+      if (!wanted || find(child) != nullptr || is_linker_script(child)) continue;
+      Library library = Library::read(child, child);
+      library.shown = shown(child);
+      add(std::move(library));
     } else if (!is_link(path) && (!is_link(child) || is_variant_folder(entry))) {
       // The search follows a variant folder that is a link. Nothing below it is, so no loop is.
       walk(child, depth + 1, entries_seen);
@@ -78,15 +116,23 @@ void Package::walk(const std::string& path, uint64_t depth, uint64_t& entries_se
   }
 }
 
-void Package::add(const std::string& path, LibraryFacts facts) {
-  const std::string parent = os::file_name(os::parent_path(path));
-  const std::optional<os::FileIdentity> identity = os::identify(path);
-  by_location_[location_of(path)] = libraries.size();
-  libraries.push_back({.path = path,
-                       .shown = shown(path),
-                       .variant = is_variant_folder(parent) ? parent : "",
-                       .bytes = identity ? static_cast<uint64_t>(identity->size) : 0,
-                       .facts = std::move(facts)});
+void Package::add(Library library) {
+  by_location_[location_of(library.path)] = libraries.size();
+  libraries.push_back(std::move(library));
+}
+
+// Packages for Linux often carry a DLL or two, for a debugger or a launcher, that nothing loads
+// there.
+void Package::drop_windows_helpers() {
+  const auto for_windows = [](const Library& library) {
+    return is_windows_library_name(library.path);
+  };
+  const Format tagged = wheel ? wheel->format : Format::kOther;
+  if (tagged == Format::kPe || std::ranges::all_of(libraries, for_windows)) return;
+  by_location_.clear();
+  for (Library& library : std::exchange(libraries, {})) {
+    if (!for_windows(library) || library.has_device_code()) add(std::move(library));
+  }
 }
 
 const Library* Package::find(const std::string& path) const {

@@ -1,20 +1,26 @@
 // --require: the GPUs that a release must serve.
 #pragma once
 
+#include "audit/gpu_lists.hpp"
 #include "audit/modules.hpp"
 
 namespace archload::host::audit {
 
 struct Requirement {
-  std::string module;        // empty: every module that serves GPUs
-  std::optional<Arch> arch;  // none: the CPU
+  std::string module;  // empty: every module that serves GPUs
+  ListedGpu gpu;
 };
 
-// Each text is "[NAME=]sm80,sm90a". Throws ARCHLOAD_INVALID_ARGUMENT.
+struct Terms {
+  std::optional<Version> driver;
+  bool allow_partial = false;
+};
+
+// Each text is "[NAME=]" and a list of GPUs. Throws ARCHLOAD_INVALID_ARGUMENT.
 std::vector<Requirement> parse_requirements(const Strings& texts);
 
 std::vector<Problem> check_requirements(const Package& package, const std::vector<Module>& modules,
                                         const std::vector<Requirement>& requirements,
-                                        std::optional<Version> driver);
+                                        const Terms& terms);
 
 }  // namespace archload::host::audit

@@ -9,6 +9,7 @@
 #include "audit/wording.hpp"
 #include "cuda/catalog.hpp"
 #include "os/files.hpp"
+#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -24,6 +25,19 @@ constexpr const char* kOnEveryMachine[] = {
     "libglib-2.0.so.0", "libgobject-2.0.so.0", "libgthread-2.0.so.0", "libcuda.so.1",
     "libnvidia-*",      "libnvcuvid.so.1"};
 
+// Windows itself, the driver, Python, and the C++ runtime that Python and PyTorch ask for.
+const Strings kOnEveryWindows{
+    "api-ms-win-*",  "ext-ms-*",     "kernel32.dll", "kernelbase.dll", "ntdll.dll",
+    "user32.dll",    "gdi32.dll",    "advapi32.dll", "shell32.dll",    "shlwapi.dll",
+    "ole32.dll",     "oleaut32.dll", "ws2_32.dll",   "wsock32.dll",    "mswsock.dll",
+    "bcrypt*.dll",   "ncrypt.dll",   "crypt32.dll",  "secur32.dll",    "dbghelp.dll",
+    "imagehlp.dll",  "psapi.dll",    "version.dll",  "winmm.dll",      "iphlpapi.dll",
+    "userenv.dll",   "setupapi.dll", "cfgmgr32.dll", "rpcrt4.dll",     "comdlg32.dll",
+    "comctl32.dll",  "powrprof.dll", "wintrust.dll", "winhttp.dll",    "pdh.dll",
+    "opengl32.dll",  "d3d*.dll",     "dxgi.dll",     "msvcrt.dll",     "ucrtbase.dll",
+    "nvml.dll",      "nvcuvid.dll",  "nvapi64.dll",  "python3*.dll",   "vcruntime140*.dll",
+    "msvcp140*.dll", "vcomp140.dll", "concrt140.dll"};
+
 // Importing PyTorch loads these.
 bool comes_with_torch(const std::string& soname) {
   return is_cuda_library(soname) || soname == "libgomp.so.1";
@@ -37,19 +51,27 @@ struct Gap {
 
 class Tracer {
  public:
-  Tracer(Package& package, const Strings& provided) : package_(package), provided_(provided) {}
+  Tracer(Package& package, const Strings& provided) : package_(package), provided_(provided) {
+    for (const Library& library : package.libraries) {
+      by_lower_name_.emplace(lowercase(os::file_name(library.path)), &library);
+    }
+  }
 
   std::vector<Problem> run() {
     std::map<const Library*, std::map<std::string, Gap>> gaps_by_start;
     std::set<const Library*> dependencies;
     for (Library& library : package_.libraries) {
-      gaps_by_start[&library] = trace(library);
+      gaps_by_start[&library] =
+          library.facts.format == Format::kPe ? trace_imports(library) : trace(library);
       dependencies.insert(library.bundled.begin(), library.bundled.end());
     }
     // A dependency is judged as it is really loaded: with the RPATH of whatever needs it.
+    const bool has_cuda = std::ranges::any_of(package_.libraries, &Library::has_device_code);
     std::map<std::string, Gap> gaps;
     for (const auto& [start, own_gaps] : gaps_by_start) {
       if (dependencies.contains(start) && !contains(start->bundled, start)) continue;
+      // Beside CUDA builds, one for other GPUs is optional, and its users have its runtime.
+      if (has_cuda && start->facts.code.other_platform != OtherPlatform::kNone) continue;
       for (const auto& [soname, own] : own_gaps) {
         Gap& gap = gaps[soname];
         for (const std::string& name : own.needed_by) append_unique(gap.needed_by, name);
@@ -87,10 +109,47 @@ class Tracer {
     return gaps;
   }
 
-  std::optional<Problem> judge_gap(const std::string& soname, const Gap& gap) const {
+  // Any DLL of the package counts, since Python code tells Windows which folders to search.
+  std::map<std::string, Gap> trace_imports(Library& start) const {
+    std::map<std::string, Gap> gaps;
+    bool needs_torch = false;
+    for (size_t next = 0; next <= start.bundled.size(); ++next) {
+      const Library& needer = next == 0 ? start : *start.bundled[next - 1];
+      for (const std::string& import : needer.facts.linkage.needed) {
+        needs_torch |= os::matches_any(with_frameworks({}), linux_name_of(import));
+        if (const Library* found = dll_for(import, needer)) {
+          append_unique(start.bundled, found);
+        } else if (!contains(start.external, import)) {
+          start.external.push_back(import);
+          gaps[import] = {{needer.shown}, {}};
+        }
+      }
+    }
+    std::erase_if(gaps, [&](const auto& gap) {
+      const std::string lower = lowercase(gap.first);
+      return os::matches_any(kOnEveryWindows, lower) || os::matches_any(provided_, lower) ||
+             is_excluded(gap.first, package_.excluded) ||
+             (needs_torch && comes_with_torch(linux_name_of(lower)));
+    });
+    return gaps;
+  }
+
+  const Library* dll_for(const std::string& import, const Library& needer) const {
+    const Library* found = nullptr;
+    const auto [first, last] = by_lower_name_.equal_range(lowercase(import));
+    for (auto each = first; each != last; ++each) {
+      found = each->second;
+      if (os::parent_path(found->path) == os::parent_path(needer.path)) break;
+    }
+    return found;
+  }
+
+  std::optional<Problem> judge_gap(const std::string& name, const Gap& gap) const {
+    const std::string soname = linux_name_of(name);
+    if (os::matches_any(provided_, name)) return std::nullopt;
     if (os::matches_any(kOnEveryMachine, soname) || os::matches_any(provided_, soname))
       return std::nullopt;
-    const std::string needed = fmt::format("{} is needed by {}", soname, some_of(gap.needed_by));
+    const std::string needed = fmt::format("{} is needed by {}", name, some_of(gap.needed_by));
     if (is_cuda_library(soname)) {
       if (!package_.wheel || is_required(soname) || copy_of(soname) != nullptr) {
         return std::nullopt;
@@ -159,12 +218,19 @@ class Tracer {
 
   Package& package_;
   const Strings& provided_;
+  std::multimap<std::string, const Library*> by_lower_name_;
 };
 
 }  // namespace
 
 LibraryFacts PackageSystem::read(const std::string& path, Depth depth) const {
   const Library* library = package_.find(path);
+  if (library == nullptr && depth == Depth::kEverything &&
+      is_excluded(package_.shown(path), package_.excluded)) {
+    LibraryFacts excluded;
+    excluded.defect = {Verdict::kDisabled, "is excluded"};
+    return excluded;
+  }
   if (library == nullptr) return Bundle::read(path, depth);
   const LibraryFacts& facts = library->facts;
   if (depth == Depth::kEverything) return facts;

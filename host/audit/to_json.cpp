@@ -1,22 +1,53 @@
 #include "audit/to_json.hpp"
 
 #include "audit/minimums.hpp"
+#include "binary/kernels.hpp"
 #include "select/to_json.hpp"
 
 namespace archload::host::audit {
 namespace {
 
-Json library_json(const Library& library, const std::vector<Target>& targets) {
+Json kernels_json(const Census& census, const std::vector<Target>& targets) {
+  Json kernels = Json::array();
+  for (const auto& [name, states] : census.kernels) {
+    Json& kernel = kernels.emplace_back(Json{{"name", name}, {"family", kernel_family(name)}});
+    for (const KernelState state :
+         {KernelState::kMissing, KernelState::kEmpty, KernelState::kUnknown}) {
+      Json& gpus = kernel[kernel_state_name(state)] = Json::array();
+      for (size_t index = 0; index < targets.size(); ++index) {
+        if (targets[index].gpu && states[index] == state)
+          gpus.push_back(targets[index].short_text());
+      }
+    }
+  }
+  return kernels;
+}
+
+Json library_json(const Audit& audit, const Library& library) {
+  const DeviceCode& code = library.facts.code;
   Json gpus = Json::object();
-  for (const Target& target : targets) {
-    if (target.gpu) gpus[target.short_text()] = coverage_name(own_coverage(library, target));
+  Json served = Json::object();
+  Strings users;
+  size_t units = 0;
+  for (size_t index = 0; index < audit.targets.size(); ++index) {
+    const Target& target = audit.targets[index];
+    if (!target.gpu) continue;
+    const Units counted = count_units(code, target);
+    gpus[target.short_text()] = coverage_name(own_coverage(library, target));
+    served[target.short_text()] = counted.served;
+    units = counted.total;
+    if (audit.uses(index, library)) users.push_back(target.short_text());
   }
   Json json = to_json(library.shown, library.facts);
   json["variant"] = string_or_null(library.variant);
   json["bytes"] = library.bytes;
   json["gpus"] = gpus;
+  json["units"] = units;
+  json["units_served"] = served;
+  json["used_by"] = users;
   json["least_driver"] = version_or_null(least_driver_of(library));
   json["external"] = library.external;
+  if (library.census) json["kernels"] = kernels_json(*library.census, audit.targets);
   return json;
 }
 
@@ -34,7 +65,7 @@ Json choice_json(const Choice& choice, const Target& target) {
 Json audit_json(const Audit& audit) {
   Json files = Json::array();
   for (const Library& library : audit.package.libraries) {
-    files.push_back(library_json(library, audit.targets));
+    files.push_back(library_json(audit, library));
   }
   Json selections = Json::array();
   for (const auto& [module, choices] : audit.selections) {
@@ -50,7 +81,9 @@ Json audit_json(const Audit& audit) {
           {"selection", selections},
           {"least_driver", version_or_null(audit.least_driver)},
           {"least_glibc", version_or_null(audit.least_glibc)},
-          {"images", to_json(audit.images)}};
+          {"images", to_json(audit.images)},
+          {"size",
+           {{"never_used", audit.waste.never_used}, {"uncompressed", audit.waste.uncompressed}}}};
 }
 
 }  // namespace archload::host::audit

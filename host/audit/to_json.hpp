@@ -6,7 +6,7 @@
 
 namespace archload::host::audit {
 
-// All but the problems.
+// All but the problems, and what slimming would save.
 Json audit_json(const Audit& audit);
 
 }  // namespace archload::host::audit

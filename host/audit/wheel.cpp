@@ -5,63 +5,26 @@
 #include "audit/library_names.hpp"
 #include "audit/limits.hpp"
 #include "audit/zip_archive.hpp"
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "os/files.hpp"
+#include "os/output_file.hpp"
 #include "os/writing.hpp"
+#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
-
-bool leads_outside(const std::string& name) {
-  return name.starts_with('/') || contains(split(name, "/\\"), "..");
-}
-
-// An installer moves NAME.data/platlib/ and purelib/ to the top.
-std::string installed_path(const std::string& name) {
-  Strings parts = split(name, "/");
-  std::erase_if(parts, [](const std::string& part) { return part.empty() || part == "."; });
-  if (parts.size() > 2 && parts[0].ends_with(".data") &&
-      (parts[1] == "platlib" || parts[1] == "purelib")) {
-    parts.erase(parts.begin(), parts.begin() + 2);
-  }
-  return join(parts, "/");
-}
-
-// By the sizes that the archive declares, so before anything is unpacked.
-void require_within_limits(const ZipArchive& zip, const std::vector<ZipEntry>& libraries) {
-  if (libraries.size() > limits::kLibraries) {
-    zip.refuse(fmt::format("it holds more libraries than the limit of {}", limits::kLibraries));
-  }
-  uint64_t total = 0;
-  for (const ZipEntry& entry : libraries) {
-    if (entry.size > limits::kLibraryBytes) {
-      zip.refuse(fmt::format("{} unpacks to {}, over the limit of {}", in_quotes(entry.name),
-                             human_bytes(entry.size), human_bytes(limits::kLibraryBytes)));
-    }
-    if (split(entry.name, "/").size() > limits::kFolderDepth) {
-      zip.refuse(fmt::format("its folders nest deeper than the limit of {}", limits::kFolderDepth));
-    }
-    total += entry.size;
-  }
-  if (total > limits::kUnpackedBytes) {
-    zip.refuse(fmt::format("its libraries unpack to {}, over the limit of {}", human_bytes(total),
-                           human_bytes(limits::kUnpackedBytes)));
-  }
-  if (total > limits::kBytesFreeToExpand && total / limits::kExpansion > zip.size()) {
-    zip.refuse(fmt::format("its libraries unpack to {}, over the limit of {} times its own size",
-                           human_bytes(total), limits::kExpansion));
-  }
-}
 
 void unpack(const ZipArchive& zip, const ZipEntry& entry, const std::string& path,
             const os::DeferredInterruption& interruption) {
   try {
     os::make_folders(os::parent_path(path), os::Access::kOwner);
-    os::write_new_file(path, "", os::Access::kOwner);
+    os::OutputFile file(path);
     zip.read(entry, [&](std::string_view chunk) {
       interruption.throw_if_waiting();
-      os::append_to_file(path, chunk);
+      file.append(chunk);
     });
+    file.finish();
   } catch (const os::WriteError& error) {
     const bool full = error.code() == std::errc::no_space_on_device;
     zip.refuse(printable(error.what()) + (full ? ". Set TMPDIR to a folder with more room" : ""));
@@ -101,22 +64,6 @@ std::optional<Version> glibc_of_tag(const std::string& tag) {
   return Version::parse(parts[1] + "." + parts[2]);
 }
 
-// From the file's name, which is all that an installer looks at.
-void read_platform(const std::string& path, Wheel& wheel) {
-  constexpr std::pair<const char*, const char*> kMachines[] = {
-      {"_x86_64", "x86-64"}, {"_aarch64", "aarch64"}, {"_ppc64le", "ppc64"}, {"_riscv64", "riscv"}};
-  const Strings fields = split(os::file_name(path), "-");
-  if (fields.size() < 5) return;
-  wheel.platform = fields.back().substr(0, fields.back().rfind('.'));
-  for (const std::string& tag : split(wheel.platform, ".")) {
-    const std::optional<Version> glibc = glibc_of_tag(tag);
-    if (glibc && (!wheel.glibc || *glibc < *wheel.glibc)) wheel.glibc = glibc;
-    for (const auto& [ending, machine] : kMachines) {
-      if (tag.ends_with(ending)) wheel.machine = machine;
-    }
-  }
-}
-
 // Two entries of one name, or one that is both a file and a folder.
 bool collides(const std::string& path, const std::set<std::string>& taken) {
   for (std::string above = path; above != "."; above = os::parent_path(above)) {
@@ -128,6 +75,85 @@ bool collides(const std::string& path, const std::set<std::string>& taken) {
 
 }  // namespace
 
+bool leads_outside(const std::string& name) {
+  return name.starts_with('/') || contains(split(name, "/\\"), "..");
+}
+
+std::string installed_path(const std::string& name) {
+  Strings parts = split(name, "/");
+  std::erase_if(parts, [](const std::string& part) { return part.empty() || part == "."; });
+  if (parts.size() > 2 && parts[0].ends_with(".data") &&
+      (parts[1] == "platlib" || parts[1] == "purelib")) {
+    parts.erase(parts.begin(), parts.begin() + 2);
+  }
+  return join(parts, "/");
+}
+
+void require_within_limits(const ZipArchive& zip, const std::vector<ZipEntry>& entries) {
+  const auto libraries = std::count_if(entries.begin(), entries.end(), [](const ZipEntry& entry) {
+    return is_library_file_name(os::file_name(entry.name));
+  });
+  if (static_cast<uint64_t>(libraries) > limits::kLibraries) {
+    zip.refuse(fmt::format("it holds more libraries than the limit of {}", limits::kLibraries));
+  }
+  uint64_t total = 0;
+  for (const ZipEntry& entry : entries) {
+    if (entry.size > limits::kLibraryBytes) {
+      zip.refuse(fmt::format("{} unpacks to {}, over the limit of {}", in_quotes(entry.name),
+                             human_bytes(entry.size), human_bytes(limits::kLibraryBytes)));
+    }
+    if (split(entry.name, "/").size() > limits::kFolderDepth) {
+      zip.refuse(fmt::format("its folders nest deeper than the limit of {}", limits::kFolderDepth));
+    }
+    total += entry.size;
+  }
+  if (total > limits::kUnpackedBytes) {
+    zip.refuse(fmt::format("it unpacks to {}, over the limit of {}", human_bytes(total),
+                           human_bytes(limits::kUnpackedBytes)));
+  }
+  if (total > limits::kBytesFreeToExpand && total / limits::kExpansion > zip.size()) {
+    zip.refuse(fmt::format("it unpacks to {}, over the limit of {} times its own size",
+                           human_bytes(total), limits::kExpansion));
+  }
+}
+
+std::string folder_for_unpacking() {
+  const std::string place = folder_from_environment("TMPDIR");
+  return os::is_folder(place) ? place : "/tmp";
+}
+
+bool is_library_file_name(const std::string& name) {
+  return is_library_name(name) || is_windows_library_name(name);
+}
+
+Wheel wheel_by_name(const std::string& path) {
+  constexpr std::pair<const char*, const char*> kMachines[] = {
+      {"_x86_64", "x86-64"}, {"_aarch64", "aarch64"}, {"_ppc64le", "ppc64"},
+      {"_riscv64", "riscv"}, {"win_amd64", "x86-64"}, {"win_arm64", "aarch64"}};
+  const Strings fields = split(os::file_name(path), "-");
+  Wheel wheel;
+  if (fields.size() < 5) return wheel;
+  wheel.pythons = split(fields[fields.size() - 3], ".");
+  wheel.abis = split(fields[fields.size() - 2], ".");
+  wheel.platform = fields.back().substr(0, fields.back().rfind('.'));
+  if (wheel.platform.find("linux") != std::string::npos) wheel.format = Format::kElf;
+  if (wheel.platform.starts_with("win")) wheel.format = Format::kPe;
+  for (const std::string& tag : split(wheel.platform, ".")) {
+    const std::optional<Version> glibc = glibc_of_tag(tag);
+    if (glibc && (!wheel.glibc || *glibc < *wheel.glibc)) wheel.glibc = glibc;
+    for (const auto& [ending, machine] : kMachines) {
+      if (tag.ends_with(ending)) wheel.machine = machine;
+    }
+  }
+  return wheel;
+}
+
+void add_mixed_folders(const std::string& installed, bool is_library,
+                       std::set<std::string>& folders) {
+  std::string above = is_library ? os::parent_path(installed) : installed;
+  while ((above = os::parent_path(above)) != ".") folders.insert(above);
+}
+
 bool is_wheel(const std::string& path) {
   return lowercase(path).ends_with(".whl") && !os::is_folder(path);
 }
@@ -138,9 +164,9 @@ std::string normal_package_name(std::string_view name) {
 
 Wheel unpack_wheel(const std::string& path, const std::string& folder,
                    const os::DeferredInterruption& interruption) {
-  const ZipArchive zip(path);
-  Wheel wheel{.requirements = read_requirements(zip)};
-  read_platform(path, wheel);
+  const ZipArchive zip(path, "audited");
+  Wheel wheel = wheel_by_name(path);
+  wheel.requirements = read_requirements(zip);
 
   const auto unsafe = [&](const ZipEntry& entry, const char* why) {
     wheel.problems.push_back({"unsafe-entry", Severity::kError,
@@ -150,8 +176,10 @@ Wheel unpack_wheel(const std::string& path, const std::string& folder,
   for (const ZipEntry& entry : zip.entries()) {
     if (leads_outside(entry.name)) {
       unsafe(entry, "leads outside the wheel");
-    } else if (is_library_name(os::file_name(entry.name))) {
-      libraries.push_back(entry);
+    } else if (!entry.name.ends_with('/')) {
+      const bool is_library = is_library_file_name(os::file_name(entry.name));
+      add_mixed_folders(installed_path(entry.name), is_library, wheel.mixed_folders);
+      if (is_library) libraries.push_back(entry);
     }
   }
   require_within_limits(zip, libraries);

@@ -32,7 +32,8 @@ bool is_link(zip* archive, uint64_t index) {
 
 }  // namespace
 
-ZipArchive::ZipArchive(std::string path) : path_(std::move(path)), archive_(nullptr, zip_discard) {
+ZipArchive::ZipArchive(std::string path, const char* doing)
+    : path_(std::move(path)), doing_(doing), archive_(nullptr, zip_discard) {
   try {
     size_ = os::InputFile(path_).size();  // libzip would wait for ever on a FIFO
   } catch (const os::UnreadableFile& error) {
@@ -52,7 +53,8 @@ ZipArchive::ZipArchive(std::string path) : path_(std::move(path)), archive_(null
     if (zip_stat_index(archive_.get(), index, 0, &status) != 0) {
       refuse(fmt::format("it is a damaged zip archive: {}", zip_strerror(archive_.get())));
     }
-    entries_.push_back({index, status.name, status.size, is_link(archive_.get(), index)});
+    entries_.push_back(
+        {index, status.name, status.size, status.comp_size, is_link(archive_.get(), index)});
   }
 }
 
@@ -73,10 +75,11 @@ void ZipArchive::read(const ZipEntry& entry,
     left -= count;
     take({chunk.data(), count});
   }
+  if (left != 0) unreadable("it is smaller than the archive declares");
 }
 
 void ZipArchive::refuse(const std::string& why) const {
-  fail(ARCHLOAD_UNUSABLE, "{} cannot be audited: {}.", printable(path_), why);
+  fail(ARCHLOAD_UNUSABLE, "{} cannot be {}: {}.", printable(path_), doing_, why);
 }
 
 }  // namespace archload::host::audit

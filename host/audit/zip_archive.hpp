@@ -16,12 +16,14 @@ struct ZipEntry {
   uint64_t index;
   std::string name;
   uint64_t size;  // unpacked, as the archive declares it
+  uint64_t compressed_size;
   bool is_link;
 };
 
 class ZipArchive {
  public:
-  explicit ZipArchive(std::string path);
+  // `doing` completes "cannot be" in errors.
+  ZipArchive(std::string path, const char* doing);
 
   uint64_t size() const { return size_; }
   const std::vector<ZipEntry>& entries() const { return entries_; }
@@ -33,6 +35,7 @@ class ZipArchive {
 
  private:
   std::string path_;
+  const char* doing_;
   uint64_t size_ = 0;
   std::unique_ptr<zip, void (*)(zip*)> archive_;
   std::vector<ZipEntry> entries_;

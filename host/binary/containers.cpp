@@ -180,7 +180,7 @@ uint64_t find_magic(const Bytes& bytes, uint64_t at, uint64_t end) {
 }  // namespace
 
 DeviceCode read_containers(const Bytes& bytes, const Extent& section) {
-  DeviceCode code;
+  DeviceCode code{.has_section = true};
   const uint64_t end = section.offset + std::min(section.size, limits::kSectionBytes);
   uint64_t records = 0;
   for (uint64_t at = bytes.skip_zeros(section.offset, end); end - at >= sizeof(ContainerHeader);) {

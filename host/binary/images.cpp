@@ -22,11 +22,11 @@ constexpr uint32_t kWrapperMagic = 0x466243B1;
 constexpr uint32_t kOrdinaryWrapper = 1;
 constexpr uint32_t kLinkedWrapper = 2;
 
-// The addresses of containers that hold no kernels, or nothing if the wrappers are unfamiliar.
-std::optional<std::set<uint64_t>> find_link_stubs(const ObjectFile& file) {
+// The addresses of the containers that linking added, or nothing if the wrappers are unfamiliar.
+std::optional<std::set<uint64_t>> find_linked(const ObjectFile& file) {
   const std::optional<Extent> wrappers = file.find(Part::kWrappers);
   if (!wrappers || wrappers->size / sizeof(Wrapper) > limits::kImages) return std::nullopt;
-  std::set<uint64_t> stubs;
+  std::set<uint64_t> linked;
   std::set<uint64_t> unresolved;
   for (uint64_t at = 0; at + sizeof(Wrapper) <= wrappers->size;) {
     const auto wrapper = file.bytes().read<Wrapper>(wrappers->offset + at);
@@ -38,17 +38,42 @@ std::optional<std::set<uint64_t>> find_link_stubs(const ObjectFile& file) {
     if (wrapper.version != kOrdinaryWrapper) {
       if (wrapper.version != kLinkedWrapper) return std::nullopt;
       if (wrapper.container != 0) {
-        stubs.insert(wrapper.container);
+        linked.insert(wrapper.container);
       } else {
         unresolved.insert(wrappers->address + at + offsetof(Wrapper, container));
       }
     }
     at += sizeof(Wrapper);
   }
-  // With relocatable device code, the linked container is the one that holds the kernels.
-  if (file.find(Part::kRelocatableContainers)) return std::set<uint64_t>{};
-  stubs.merge(file.relocated_pointers(unresolved));
-  return stubs;
+  linked.merge(file.relocated_pointers(unresolved));
+  return linked;
+}
+
+// Where the linked container has no SASS for a GPU, the driver compiles and links the units' PTX.
+std::vector<Image> linkable_ptx(const DeviceCode& units) {
+  constexpr size_t kMostArchs = 16;
+  std::map<Arch, Image> candidates;
+  for (const Container& unit : units.containers) {
+    for (const Image& image : unit.images) {
+      if (image.kind == ImageKind::kPtx) candidates.try_emplace(image.arch, image);
+    }
+  }
+  if (!units.complete || candidates.size() > kMostArchs) return {};
+  std::vector<Image> linkable;
+  for (auto& [arch, candidate] : candidates) {
+    const auto runs_where_it_does = [&wanted = arch](const Image& image) {
+      return image.kind == ImageKind::kPtx &&
+             (image.arch == wanted ||
+              (image.arch.suffix == 0 && image.arch.capability <= wanted.capability));
+    };
+    const bool in_every_unit =
+        std::all_of(units.containers.begin(), units.containers.end(), [&](const Container& unit) {
+          return std::any_of(unit.images.begin(), unit.images.end(), runs_where_it_does);
+        });
+    candidate.borrowed = true;
+    if (in_every_unit) linkable.push_back(candidate);
+  }
+  return linkable;
 }
 
 OtherPlatform other_platform_of(const ObjectFile& file) {
@@ -61,13 +86,19 @@ OtherPlatform other_platform_of(const ObjectFile& file) {
 DeviceCode read_device_code(const ObjectFile& file) {
   const std::optional<Extent> section = file.find(Part::kContainers);
   if (!section || section->size == 0) return {.other_platform = other_platform_of(file)};
-  const std::optional<std::set<uint64_t>> stubs = find_link_stubs(file);
+  const std::optional<std::set<uint64_t>> linked = find_linked(file);
   DeviceCode code = read_containers(file.bytes(), *section);
+  const std::optional<Extent> units = file.find(Part::kRelocatableContainers);
+  const std::vector<Image> linkable =
+      units ? linkable_ptx(read_containers(file.bytes(), *units)) : std::vector<Image>{};
   for (Container& container : code.containers) {
-    container.link_stub =
-        stubs && stubs->contains(section->address + (container.offset - section->offset));
+    if (!linked || !linked->contains(section->address + (container.offset - section->offset)))
+      continue;
+    // With relocatable device code, the linked container is the one that holds the kernels.
+    container.link_stub = !units;
+    container.images.insert(container.images.end(), linkable.begin(), linkable.end());
   }
-  code.complete = code.complete && stubs.has_value();
+  code.complete = code.complete && linked.has_value();
   return code;
 }
 
@@ -89,6 +120,7 @@ std::vector<ImageGroup> group_images(const DeviceCode& code) {
   std::map<std::pair<ImageKind, Arch>, ImageGroup> groups;
   for (const Container& container : code.containers) {
     for (const Image& image : container.images) {
+      if (image.borrowed) continue;
       ImageGroup& group =
           groups.try_emplace({image.kind, image.arch}, ImageGroup{image.kind, image.arch})
               .first->second;

@@ -41,6 +41,8 @@ struct Image {
   Entry entry{};
   uint64_t unpacked_offset = 0;  // within the entry's unpacked payload
   uint64_t unpacked_size = 0;
+  // PTX that the driver would link for this container from relocatable units. It lies with them.
+  bool borrowed = false;
 };
 
 // One translation unit's images. The driver picks one from each container.
@@ -69,7 +71,8 @@ constexpr const char* platform_name(OtherPlatform platform) {
 
 struct DeviceCode {
   std::vector<Container> containers{};
-  bool complete = false;  // these are known to be all that the library registers
+  bool complete = false;     // these are known to be all that the library registers
+  bool has_section = false;  // for containers, even if none could be read
   OtherPlatform other_platform = OtherPlatform::kNone;
 };
 

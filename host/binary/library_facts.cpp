@@ -31,6 +31,7 @@ void read_elf(const Bytes& bytes, Depth depth, LibraryFacts& facts) {
   if (!identity.readable) return;
   const bool everything = depth == Depth::kEverything;
   const ElfFile elf(bytes, everything ? ElfFile::Sections::kRead : ElfFile::Sections::kIgnore);
+  facts.is_object_file = elf.header().e_type == ET_REL;
   facts.linkage = read_linkage(elf);
   if (!everything) return;
   facts.code = read_device_code(elf);
@@ -41,6 +42,7 @@ void read_pe(const Bytes& bytes, Depth depth, LibraryFacts& facts) {
   const PeFile pe(bytes);
   facts.machine = pe.machine();
   if (!pe.readable()) return;
+  facts.is_signed = pe.is_signed();
   facts.linkage = pe.linkage();
   if (depth == Depth::kEverything) facts.code = read_device_code(pe);
 }

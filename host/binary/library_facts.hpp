@@ -23,6 +23,8 @@ struct LibraryFacts {
   std::optional<Manifest> manifest;
   std::string manifest_problem;  // set when there is a manifest that makes no sense
   Format format = Format::kOther;
+  bool is_object_file = false;  // not linked yet
+  bool is_signed = false;
   std::optional<Flaw> flaw;  // the kind of `defect`
 
   // Whether it is a sound library for the processor that this code runs on.

@@ -13,6 +13,8 @@ class ElfFile;
 struct VersionNeed {
   std::string library;  // "libc.so.6"
   std::string version;  // "GLIBC_2.34"
+
+  bool operator==(const VersionNeed&) const = default;
 };
 
 struct Linkage {
@@ -24,6 +26,8 @@ struct Linkage {
   std::vector<VersionNeed> version_needs;  // without weak ones
   Strings versions_defined;
   bool executable_stack = false;  // glibc 2.41 and later refuse to dlopen such a library
+
+  bool operator==(const Linkage&) const = default;
 };
 
 Linkage read_linkage(const ElfFile& elf);

@@ -42,8 +42,6 @@ class ObjectFile {
 
   // The pointers at these addresses, for linkers that leave them to relocations alone.
   virtual std::set<uint64_t> relocated_pointers(const std::set<uint64_t>&) const { return {}; }
-  // Whether it carries a signature that any change would break.
-  virtual bool is_signed() const { return false; }
 };
 
 }  // namespace archload::host

@@ -18,11 +18,11 @@ class PeFile final : public ObjectFile {
 
   const Bytes& bytes() const override { return bytes_; }
   std::optional<Extent> find(Part part) const override;
-  bool is_signed() const override;
 
   // Nothing more is read of a 32-bit file.
   bool readable() const { return readable_; }
   std::string machine() const;  // as ELF's are named
+  bool is_signed() const;
 
   // Without imports that are loaded on first use, as a missing one doesn't stop the load.
   Linkage linkage() const;

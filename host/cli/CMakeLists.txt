@@ -3,10 +3,27 @@ find_package(CLI11 2 REQUIRED)
 find_path(ARCHLOAD_LIBZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(ARCHLOAD_LIBZIP zip REQUIRED)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp ../audit/*.cpp ../verify/*.cpp)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_library(ARCHLOAD_LZ4 lz4 REQUIRED)
+find_library(ARCHLOAD_ZSTD zstd REQUIRED)
+find_path(ARCHLOAD_LZ4_INCLUDE_DIR lz4.h REQUIRED)
+find_path(ARCHLOAD_ZSTD_INCLUDE_DIR zstd.h REQUIRED)
+
+# The part of the command that goes through whole images. It is optimised, and the tests link it.
+set(image_sources ../audit/census.cpp ../audit/unpacker.cpp ../slim/plan.cpp ../slim/rewrite.cpp)
+add_library(archload_images STATIC ${image_sources})
+target_include_directories(archload_images SYSTEM PRIVATE
+  "${ARCHLOAD_LZ4_INCLUDE_DIR}" "${ARCHLOAD_ZSTD_INCLUDE_DIR}")
+target_link_libraries(archload_images
+  PUBLIC archload_core PRIVATE "${ARCHLOAD_LZ4}" "${ARCHLOAD_ZSTD}")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  *.cpp ../audit/*.cpp ../slim/*.cpp ../verify/*.cpp)
+list(REMOVE_ITEM cli_sources ${image_sources})
 add_executable(archload_cli ${cli_sources})
 add_executable(archload::cli ALIAS archload_cli)
-target_link_libraries(archload_cli PRIVATE archload_core CLI11::CLI11 "${ARCHLOAD_LIBZIP}")
+target_link_libraries(archload_cli
+  PRIVATE archload_images CLI11::CLI11 OpenSSL::Crypto "${ARCHLOAD_LIBZIP}")
 include(../../cmake/EmbedFolder.cmake)
 archload_embed_folder("${PROJECT_SOURCE_DIR}/templates/my_plugin" generated/plugin_template.inc)
 target_include_directories(archload_cli SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")

@@ -1,132 +1,72 @@
 #include "audit/audit.hpp"
 
-#include "audit/minimums.hpp"
 #include "audit/to_json.hpp"
+#include "base/error.hpp"
+#include "cli/audit_text.hpp"
 #include "cli/commands.hpp"
-#include "cli/images.hpp"
 #include "cli/problems.hpp"
+#include "slim/savings.hpp"
 
 namespace archload::host::cli {
 namespace {
 
-using namespace archload::host::audit;
-
-// The last column is a path, so it is not padded.
-void print_table(const std::vector<Strings>& rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const Strings& row : rows) {
-    for (size_t column = 0; column + 1 < row.size(); ++column) {
-      widths[column] = std::max(widths[column], row[column].size() + 1);
-    }
-  }
-  for (const Strings& row : rows) {
-    std::string line;
-    for (size_t column = 0; column < row.size(); ++column) {
-      line += fmt::format(" {:<{}}", row[column], std::max<size_t>(widths[column], 2) - 1);
-    }
-    print_line(" {}", line);
-  }
-}
-
-std::string text_or(const std::optional<Version>& version, const char* otherwise) {
-  return version ? version->text() : otherwise;
-}
-
-void print_files(const Audit& audit) {
-  constexpr const char* kCells[] = {"sass", "ptx", "part", "-", "?"};
-  std::vector<Strings> rows(1);
+Json whole_json(const audit::Audit& audit) {
+  Json json = audit_json(audit);
+  Json& savings = json["size"]["slim_saves"] = Json::object();
   for (const Target& target : audit.targets) {
-    if (target.gpu) rows[0].push_back(target.short_text());
+    if (target.gpu) savings[target.short_text()] = slim::savings_for(audit.package, *target.gpu);
   }
-  rows[0].insert(rows[0].end(), {"driver", "glibc", "file"});
-  size_t without_code = 0;
-  for (const Library& library : audit.package.libraries) {
-    if (!library.has_device_code() && !library.facts.manifest && library.variant.empty()) {
-      ++without_code;
-      continue;
+  json["problems"] = problems_json(audit.problems);
+  json["ignored"] = problems_json(audit.ignored);
+  return json;
+}
+
+// Prints it, or else adds to `json`. Returns whether it passes.
+bool audit_one(const std::string& path, const AuditOptions& options, Json* json) {
+  const audit::Audit audit = audit::run_audit(path, options);
+  if (json != nullptr) {
+    json->update(whole_json(audit));
+  } else {
+    print_audit(audit);
+  }
+  return !has_error(audit.problems);
+}
+
+// One that cannot be audited fails, and the others are still audited.
+int audit_several(const AuditOptions& options, bool json) {
+  Json audits = Json::array();
+  Strings failed;
+  for (const std::string& path : options.paths) {
+    Json& own = audits.emplace_back(Json{{"path", path}});
+    if (!json) print_line("== {}", path);
+    try {
+      if (!audit_one(path, options, json ? &own : nullptr)) failed.push_back(path);
+    } catch (const HostError& error) {
+      if (error.status() == ARCHLOAD_INVALID_ARGUMENT) throw;
+      own["error"] = error.what();
+      if (!json) print_text(error.what());
+      failed.push_back(path);
     }
-    Strings& row = rows.emplace_back();
-    for (const Target& target : audit.targets) {
-      if (target.gpu) row.emplace_back(kCells[static_cast<int>(own_coverage(library, target))]);
-    }
-    row.insert(row.end(), {text_or(least_driver_of(library), "?"),
-                           text_or(least_glibc(library), "-"), library.shown});
+    if (!json) print_text("");
   }
-  if (rows.size() > 1) {
-    print_line("GPUs by file (part: only some kernels, ?: unknown, -: none):");
-    print_table(rows);
+  if (json) {
+    print_json({{"audits", audits}, {"failed", failed}});
+  } else if (failed.empty()) {
+    print_line("All {} pass.", options.paths.size());
+  } else {
+    print_line("Failed, {} of {}: {}", failed.size(), options.paths.size(), join(failed, " "));
   }
-  if (without_code != 0) print_line("Libraries with no device code: {}", without_code);
-}
-
-std::string describe_choice(const Choice& choice, const Target& target) {
-  if (choice.library == nullptr) return "nothing";
-  if (!target.gpu || choice.coverage == Coverage::kSass) return choice.library->shown;
-  const std::optional<Version> driver = least_driver_for(*choice.library, *target.gpu);
-  const bool by_driver = choice.coverage == Coverage::kPtx && driver;
-  return fmt::format("{} ({}{})", choice.library->shown, coverage_name(choice.coverage),
-                     by_driver ? ", driver " + driver->text() : "");
-}
-
-// Not when one file with kernels of its own serves every GPU, as the table has said it all.
-bool is_worth_showing(const Selection& selection) {
-  std::vector<const Library*> chosen;
-  for (const Choice& choice : selection.choices) {
-    if (choice.library != nullptr) append_unique(chosen, choice.library);
-  }
-  return selection.module.has_variants() || chosen.size() != 1 || !chosen[0]->has_device_code();
-}
-
-void print_selection(const Audit& audit, const Selection& selection) {
-  std::vector<Strings> rows;
-  for (size_t index = 0; index < audit.targets.size(); ++index) {
-    const Target& target = audit.targets[index];
-    const std::string outcome = describe_choice(selection.choices[index], target);
-    const auto row = std::find_if(rows.begin(), rows.end(),
-                                  [&](const Strings& known) { return known[1] == outcome; });
-    if (row == rows.end()) {
-      rows.push_back({target.short_text(), outcome});
-    } else {
-      (*row)[0] += " " + target.short_text();
-    }
-  }
-  for (Strings& row : rows) row[1] = "-> " + row[1];
-  print_text("");
-  print_line("What each GPU gets of {}:", selection.module.name);
-  print_table(rows);
-}
-
-void print_totals(const Audit& audit) {
-  if (!audit.images.empty()) {
-    print_text("\nBytes per architecture:");
-    print_image_groups(audit.images);
-  }
-  print_text("");
-  if (audit.least_driver) {
-    print_line("Least driver: CUDA {}, for all modules to work", audit.least_driver->text());
-  } else if (!audit.images.empty()) {
-    print_line("Least driver: unknown");
-  }
-  print_line("Least glibc:  {}", text_or(audit.least_glibc, "any"));
+  return failed.empty() ? kYes : kNo;
 }
 
 }  // namespace
 
 int audit(const AuditOptions& options, bool json) {
-  const Audit audit = run_audit(options);
-  if (json) {
-    Json whole = audit_json(audit);
-    whole["problems"] = problems_json(audit.problems);
-    print_json(whole);
-  } else {
-    print_files(audit);
-    for (const Selection& selection : audit.selections) {
-      if (is_worth_showing(selection)) print_selection(audit, selection);
-    }
-    print_totals(audit);
-    print_problems(audit.problems);
-  }
-  return has_error(audit.problems) ? kNo : kYes;
+  if (options.paths.size() > 1) return audit_several(options, json);
+  Json whole = Json::object();
+  const bool passes = audit_one(options.paths[0], options, json ? &whole : nullptr);
+  if (json) print_json(whole);
+  return passes ? kYes : kNo;
 }
 
 }  // namespace archload::host::cli

@@ -6,6 +6,7 @@
 
 #include "audit/options.hpp"
 #include "select/request.hpp"
+#include "slim/options.hpp"
 
 namespace archload::host::cli {
 
@@ -37,8 +38,10 @@ struct VerifyArgs {
 
 int explain(const PluginArgs& args, bool json);
 int load(const PluginArgs& args, bool json);
+int list(const PluginArgs& args, bool json);
 int inspect(const std::string& path, bool json);
 int audit(const AuditOptions& options, bool json);
+int slim(const SlimOptions& options, bool json);
 int find(const FindArgs& args, bool json);
 int doctor(const Strings& site_packages, bool json);
 int new_plugin(const std::string& name, bool json);

@@ -6,15 +6,20 @@
 #include "select/search.hpp"
 #include "select/several_gpus.hpp"
 #include "select/to_json.hpp"
+#include "select/windows.hpp"
 
 namespace archload::host::cli {
 namespace {
 
 Report explain_foreign(const Request& request, const PluginArgs& args) {
+  const std::vector<Candidate> files = files_under_roots(request, PlainLibraries());
+  const bool for_windows = files.empty() && !files_under_roots(request, WindowsLibraries()).empty();
   const std::unique_ptr<Foreign> kind =
-      foreign_kind_of(files_under_roots(request, PlainLibraries()));
+      for_windows ? std::make_unique<WindowsLibraries>() : foreign_kind_of(files);
   kind->also_provided = args.provided;
-  const ThisProcess system(request.site_packages);
+  const ThisProcess here(request.site_packages);
+  const WindowsMachine windows;
+  const System& system = for_windows ? static_cast<const System&>(windows) : here;
   const std::optional<Target> simulated = simulation(args);
   Report report;
   try {

@@ -25,12 +25,22 @@ class CommandLine {
     add_plugin_options(add("load", "Load a plugin, building it if need be, and list its ops",
                            [this] { return load(plugin_, json_); }));
 
+    CLI::App& list_command =
+        add("list", "Show the plugins that can be opened, and the file that each would load",
+            [this] { return list(plugin_, json_); });
+    add_list(list_command, "--root", plugin_.options.roots,
+             "A folder that holds variant folders; repeatable");
+    add_target_options(list_command);
+
     add("inspect", "Show what any library holds", [this] { return inspect(path_, json_); })
         .add_option("FILE", path_, "A shared library")
         ->required();
 
     add_audit_options(add("audit", "Show which GPUs a library, folder or wheel serves",
                           [this] { return audit(audit_, json_); }));
+
+    add_slim_options(add("slim", "Cut a library, folder or wheel down to the code for some GPUs",
+                         [this] { return slim(slim_, json_); }));
 
     add_site_packages(add("doctor", "Check the driver, devices, CUDA libraries and settings",
                           [this] { return doctor(site_packages_, json_); }),
@@ -85,6 +95,15 @@ class CommandLine {
     add_list(command, "--site-packages", list, "Look here for NVIDIA's pip packages; repeatable");
   }
 
+  void add_target_options(CLI::App& command) {
+    CLI::Option* gpu = command.add_option("--gpu", plugin_.gpu, "Simulate sm120, 12.0, cpu, ...");
+    command.add_option("--driver", plugin_.driver, "Simulate a driver for this CUDA, such as 12.8");
+    command.add_option("--device", plugin_.device, "A real GPU's number; default 0, else the CPU")
+        ->transform(gpu_number())
+        ->excludes(gpu);
+    add_site_packages(command, plugin_.options.site_packages);
+  }
+
   void add_plugin_options(CLI::App& command) {
     CallerOptions& options = plugin_.options;
     command.add_option("NAME", plugin_.name, "The plugin, such as common_ops")->required();
@@ -95,12 +114,7 @@ class CommandLine {
     command.add_option("--variant", options.variant, "Force one variant folder on GPUs");
     add_list(command, "--require-op", options.required_ops, "Demand an op; repeatable")
         ->delimiter(',');
-    CLI::Option* gpu = command.add_option("--gpu", plugin_.gpu, "Simulate sm120, 12.0, cpu, ...");
-    command.add_option("--driver", plugin_.driver, "Simulate a driver for this CUDA, such as 12.8");
-    command.add_option("--device", plugin_.device, "A real GPU's number; default 0, else the CPU")
-        ->transform(gpu_number())
-        ->excludes(gpu);
-    add_site_packages(command, options.site_packages);
+    add_target_options(command);
     CLI::Option* foreign =
         command.add_flag("--foreign", plugin_.foreign, "Judge libraries that have no manifest");
     add_list(command, "--provided", plugin_.provided,
@@ -133,12 +147,32 @@ class CommandLine {
   }
 
   void add_audit_options(CLI::App& command) {
-    command.add_option("PATH", audit_.path, "A shared library, a folder or a .whl")->required();
+    command.add_option("PATH", audit_.paths, "Shared libraries, folders or .whl files")->required();
     add_list(command, "--require", audit_.require,
              "Fail unless these are served: [NAME=]sm80,sm90a; repeatable");
     add_list(command, "--gpu", audit_.gpus, "Show these GPUs, not the usual ones")->delimiter(',');
     command.add_option("--driver", audit_.driver, "Simulate a driver for this CUDA, such as 12.8");
     add_list(command, "--provided", audit_.provided, "A glob of libraries that users will have");
+    command.add_flag("--kernels", audit_.kernels, "Name the kernels that each GPU lacks");
+    command.add_flag("--allow-partial", audit_.allow_partial,
+                     "Let partial coverage meet --require");
+    add_list(command, "--ignore", audit_.ignored, "Pass over problems of this code; repeatable");
+    add_list(command, "--exclude", audit_.excluded, "A glob of libraries not to audit; repeatable");
+    command.add_option("--baseline", audit_.baseline,
+                       "Fail only for GPUs and kernels lost since this output of --json");
+  }
+
+  void add_slim_options(CLI::App& command) {
+    command.add_option("PATH", slim_.path, "A shared library, a folder or a .whl")->required();
+    add_list(command, "--gpu", slim_.gpus, "Keep the code for these: sm90,sm100; repeatable")
+        ->required();
+    CLI::Option* output =
+        command.add_option("-o,--output", slim_.output, "The new file or folder, or where it goes");
+    command.add_flag("--in-place", slim_.in_place, "Replace each file by its slimmed copy")
+        ->excludes(output);
+    command.add_flag("--dry-run", slim_.dry_run, "Only print the sizes");
+    add_list(command, "--exclude", slim_.excluded,
+             "A glob of libraries to leave whole; repeatable");
   }
 
   std::string describe_unknown_command(std::string_view typed) const {
@@ -174,6 +208,7 @@ class CommandLine {
   VerifyArgs verify_;
   std::string cache_action_;
   AuditOptions audit_;
+  SlimOptions slim_;
   std::string path_;
   Strings site_packages_;
 };

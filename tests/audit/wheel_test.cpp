@@ -1,5 +1,4 @@
 #include <elf.h>
-#include <zip.h>
 
 #include <csignal>
 #include <cstring>
@@ -7,6 +6,7 @@
 #include <thread>
 
 #include "audited.hpp"
+#include "packed.hpp"
 
 namespace archload::test {
 namespace {
@@ -20,17 +20,8 @@ const std::string kProcessor = "x86_64";
 class AuditWheel : public testing::Test {
  protected:
   std::string pack(const std::string& platform = "linux_" + kProcessor) const {
-    std::string path = work / ("demo-1.0-py3-none-" + platform + ".whl");
-    zip_t* zip = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
-    for (const auto& [name, content] : entries) {
-      const auto index = static_cast<zip_uint64_t>(zip_file_add(
-          zip, name.c_str(), zip_source_buffer(zip, content.data(), content.size(), 0), 0));
-      zip_set_file_compression(zip, index, ZIP_CM_DEFLATE, 1);
-      if (name == link)
-        zip_file_set_external_attributes(zip, index, 0, ZIP_OPSYS_UNIX, 0120777U << 16);
-    }
-    EXPECT_EQ(zip_close(zip), 0);
-    return path;
+    return write_zip(work / ("demo-1.0-" + python + "-" + platform + ".whl"), entries,
+                     {{link, 0120777}});
   }
 
   // Every audit must leave the temporary folder as it found it.
@@ -63,6 +54,7 @@ class AuditWheel : public testing::Test {
   const TempDir temporary;
   std::map<std::string, std::string> entries;
   std::string link;
+  std::string python = "py3-none";
 };
 
 TEST_F(AuditWheel, JudgesTheLayoutThatAnInstallerWouldMake) {
@@ -96,6 +88,85 @@ TEST_F(AuditWheel, HoldsItToItsTag) {
   bytes[offsetof(Elf64_Ehdr, e_machine)] = EM_PPC64;
   entries = {{"demo/ops.so", bytes}};
   EXPECT_EQ(audit(pack("linux_ppc64le"), {"--require", "sm90"}).problems(), "[]");
+}
+
+TEST_F(AuditWheel, HoldsItToTheCxxRuntimeAndLibcOfItsTag) {
+  const std::string runtime = build_library(
+      work / "libstdc++.so.6", "void f(void) {}",
+      {"-Wl,--version-script=" + write_file(work / "map", "GLIBCXX_3.4.21 { f; };")});
+  entries = {{"demo/a.so", read_file(build_library(work / "a.so", "void f(); void* use = f;", {runtime}))}};
+  EXPECT_MENTIONS(audit(pack("manylinux2014_" + kProcessor)).problem("libstdcxx-above-tag"),
+                  "error", "promises GLIBCXX_3.4.19, and GLIBCXX_3.4.21 is needed: demo/a.so");
+  EXPECT_EQ(audit(pack("manylinux_2_24_" + kProcessor)).problems(), "[]");
+  EXPECT_MENTIONS(audit(pack("musllinux_1_2_" + kProcessor)).problem("wrong-libc"), "glibc is needed");
+  EXPECT_MENTIONS(audit(pack("win_amd64")).problem("wrong-system"), "demo/a.so");
+}
+
+TEST_F(AuditWheel, HoldsItToItsPythonTags) {
+  const std::string module = library({"sass 90"});
+  const auto mismatch = [&](const std::string& tags, const Arguments& suffixes) {
+    python = tags;
+    entries.clear();
+    for (const std::string& suffix : suffixes) entries["demo/ops" + suffix] = module;
+    return audit(pack()).problem("python-tag-mismatch");
+  };
+  const std::string for_312 = ".cpython-312-x86_64-linux-gnu.so";
+  for (const char* tags : {"cp38-abi3", "py3-none", "cp311-cp311", "cp312-cp312t"}) {
+    EXPECT_MENTIONS(mismatch(tags, {for_312}), "error", tags, for_312);
+  }
+  EXPECT_MENTIONS(mismatch("cp313-cp313t", {".abi3.so"}), "error");
+  EXPECT_MENTIONS(mismatch("py3-none", {for_312, ".cpython-313-x86_64-linux-gnu.so"}), "warning");
+  EXPECT_EQ(mismatch("cp312-cp312", {for_312}), "");
+  EXPECT_EQ(mismatch("cp312-none", {for_312}), "");
+  EXPECT_EQ(mismatch("cp38-abi3", {for_312, ".abi3.so"}), "");
+}
+
+TEST_F(AuditWheel, FindsWhatMustNotBeInIt) {
+  const std::string plain = read_file(build_library(work / "a.so"));
+  entries = {{"demo.libs/libcuda-0a1b2c3d.so.580.1", plain},
+             {"demo/stubs/libcuda.so", plain},
+             {"demo/stack.so", read_file(build_library(work / "b.so", "", {"-Wl,-z,execstack"}))},
+             {"demo/debugger.dll", "MZ"}};
+  const Audited audited = audit(pack());
+  EXPECT_EQ(audited.json["problems"].size(), 2) << audited.problems();
+  EXPECT_MENTIONS(audited.problem("bundled-system-library"), "error", ": demo.libs/libcuda-0a1b2c3d.so.580.1.");
+  EXPECT_MENTIONS(audited.problem("executable-stack"), "warning", ": demo/stack.so.");
+}
+
+TEST_F(AuditWheel, AWindowsWheelIsAudited) {
+  entries = {{"demo/ops.cp312-win_amd64.pyd",
+              Dll{.imports = {"Kernels.DLL", "KERNEL32.dll", "api-ms-win-crt-heap-l1-1-0.dll", "python312.dll"},
+                  .exports = {"PyInit_ops"}}.bytes()},
+             {"demo.libs/kernels.dll", Dll{.containers = container({entry("sass 80", "")}),
+                                           .imports = {"cublas64_12.dll", "zlib1.dll"}}.bytes()}};
+  python = "cp312-cp312";
+  const Audited audited = audit(pack("win_amd64"), {"--require", "sm86,sm90"});
+  EXPECT_EQ(audited.json["problems"].size(), 3) << audited.problems();
+  EXPECT_MENTIONS(audited.problem("requirement-not-met"), "ops does not serve sm90");
+  EXPECT_MENTIONS(audited.problem("missing-library"), "zlib1.dll is needed by demo.libs/kernels.dll");
+  EXPECT_MENTIONS(audited.problem("undeclared-cuda-library"), "cublas64_12.dll", "nvidia-cublas-cu12");
+  require("torch");
+  EXPECT_EQ(audit(pack("win_amd64"), {"--require", "sm86", "--provided", "zlib*"}).problems(), "[]");
+  EXPECT_MENTIONS(audit(pack("win_arm64")).problem("wrong-cpu"), "is for aarch64");
+  python = "cp39-abi3";
+  EXPECT_MENTIONS(audit(pack("win_amd64")).problem("python-tag-mismatch"), "ops.cp312-win_amd64.pyd");
+}
+
+TEST_F(AuditWheel, SeveralAreAuditedAtOnce) {
+  entries = {{"demo/ops.so", library({"sass 90"})}};
+  const std::string on_linux = pack();
+  entries = {{"demo/ops.dll", Dll{container({entry("sass 80", "")})}.bytes()}};
+  const std::string on_windows = pack("win_amd64");
+  const Audited both = audit(on_linux, {on_windows});
+  EXPECT_EQ(both.status, 0);
+  EXPECT_EQ(both.json["audits"][1]["files"][0]["path"], "demo/ops.dll");
+  const std::string baseline = write_file(work / "old.json", both.json.dump());
+  EXPECT_EQ(audit(on_windows, {on_linux, "--baseline", baseline}).status, 0);
+
+  const Audited gated = audit(work / "absent.whl", {on_linux, on_windows, "--require", "sm90"});
+  EXPECT_EQ(gated.status, 1);
+  EXPECT_EQ(gated.json["failed"], nlohmann::json(Arguments{work / "absent.whl", on_windows}));
+  EXPECT_MENTIONS(run_archload({"audit", on_linux, on_windows}).out, "== " + on_windows, "All 2 pass.");
 }
 
 TEST_F(AuditWheel, TakesLibrariesFromTheWheelsItRequires) {

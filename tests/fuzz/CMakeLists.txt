@@ -10,13 +10,15 @@ add_compile_options(-g -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sani
 add_link_options(-fsanitize=address,undefined)
 
 file(GLOB readers CONFIGURE_DEPENDS "${top}/host/binary/*.cpp")
-add_library(readers STATIC ${readers} properties.cpp "${top}/host/select/coverage.cpp"
+add_library(readers STATIC ${readers} properties.cpp image_properties.cpp forged.cpp
+  "${top}/host/audit/unpacker.cpp" "${top}/host/slim/plan.cpp" "${top}/host/slim/rewrite.cpp"
+  "${top}/host/select/coverage.cpp"
   "${top}/host/base/target.cpp" "${top}/host/base/text.cpp"
-  "${top}/host/os/files.cpp" "${top}/host/os/process.cpp")
+  "${top}/host/os/files.cpp" "${top}/host/os/links.cpp" "${top}/host/os/process.cpp")
 target_include_directories(readers PUBLIC "${top}/include" "${top}/host" "${top}/tests")
-target_link_libraries(readers PUBLIC Boost::filesystem fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(readers PUBLIC Boost::filesystem fmt::fmt lz4 zstd ${CMAKE_DL_LIBS})
 
-foreach(reader elf images manifest)
+foreach(reader elf images manifest pe cubin slim)
   add_executable(fuzz_${reader} fuzz_target.cpp)
   target_compile_definitions(fuzz_${reader} PRIVATE FUZZ_CHECK=check_${reader})
   target_link_libraries(fuzz_${reader} PRIVATE readers)

@@ -1,6 +1,7 @@
 // One libFuzzer target for each reader, chosen by FUZZ_CHECK.
 #include <cstdint>
 
+#include "fuzz/image_properties.hpp"
 #include "fuzz/properties.hpp"
 
 #ifndef FUZZ_CHECK

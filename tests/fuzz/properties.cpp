@@ -14,32 +14,12 @@ using namespace archload::host;
 
 constexpr size_t kWrapperSize = 24;
 
-void require(bool holds, const char* property) {
-  if (!holds) throw BrokenProperty(property);
-}
-
 void check_printable(std::string_view text) {
   const std::string safe = printable(text);
   require(
       std::none_of(safe.begin(), safe.end(), [](unsigned char c) { return c < 0x20 || c == 0x7f; }),
       "printable text has no control character");
   require(printable(safe) == safe, "printable text is left as it is");
-}
-
-void check_device_code(const DeviceCode& code, uint64_t file_size) {
-  uint64_t bytes = 0;
-  for (const ImageGroup& group : group_images(code)) bytes += group.bytes;
-  require(bytes <= file_size, "the images fit in the file");
-  check_printable(describe_images(code));
-  for (const Version gpu : kListedGpus) {
-    const Coverage coverage = coverage_of(code, gpu);
-    require(code.complete || coverage == Coverage::kUnknown, "what is unfamiliar is unknown");
-    require(coverage != Coverage::kNone || !least_demanding_image(code, gpu),
-            "none means no image fits");
-    require(
-        coverage != Coverage::kNone || coverage_of(code, gpu, Version{12, 0}) == Coverage::kNone,
-        "an older driver serves no more");
-  }
 }
 
 template <class Struct>
@@ -79,6 +59,27 @@ std::string section_of(std::string_view file, std::string_view name) {
 }
 
 }  // namespace
+
+void require(bool holds, const char* property) {
+  if (!holds) throw BrokenProperty(property);
+}
+
+void check_device_code(const DeviceCode& code, uint64_t file_size) {
+  uint64_t bytes = 0;
+  for (const ImageGroup& group : group_images(code)) bytes += group.bytes;
+  require(bytes <= file_size, "the images fit in the file");
+  check_printable(describe_images(code));
+  for (const Version gpu : kListedGpus) {
+    const Coverage coverage = coverage_of(code, gpu);
+    const bool familiar = code.complete || code.other_platform != OtherPlatform::kNone;
+    require(familiar || coverage == Coverage::kUnknown, "what is unfamiliar is unknown");
+    require(coverage != Coverage::kNone || !least_demanding_image(code, gpu),
+            "none means no image fits");
+    require(
+        coverage != Coverage::kNone || coverage_of(code, gpu, Version{12, 0}) == Coverage::kNone,
+        "an older driver serves no more");
+  }
+}
 
 bool check_elf(std::string_view file) {
   const MemoryBytes bytes(file);

@@ -5,11 +5,16 @@
 #include <string>
 #include <string_view>
 
+#include "binary/images.hpp"
+
 namespace archload::test {
 
 class BrokenProperty : public std::logic_error {
   using std::logic_error::logic_error;
 };
+
+void require(bool holds, const char* property);
+void check_device_code(const host::DeviceCode& code, uint64_t file_size);
 
 // Each returns whether the reader got something out of the input.
 bool check_elf(std::string_view file);

@@ -1,4 +1,4 @@
-"""The wheel, repaired by auditwheel, in a clean virtual environment outside the checkout.
+"""The wheel that scripts/wheel.sh makes, in a clean virtual environment outside the checkout.
 
 ARCHLOAD_TEST_WHEEL names a finished wheel. Otherwise one is packed from the compiled files of
 ARCHLOAD_TEST_BUILD_DIR, with the project's own pyproject.toml.
@@ -8,7 +8,6 @@ import json
 import os
 import re
 import sys
-import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -34,11 +33,9 @@ def wheel(tmp_path_factory):
         f"-Ccmake.define.BUILD_TREE={tree}",
         "-Cwheel.py-api=",
     ]
-    run(*PIP, "wheel", *OFFLINE, "--no-build-isolation", *settings, "-w", folder, CHECKOUT)
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])  # for patchelf
-    repair = "-m", "auditwheel", "repair", "-w", folder / "repaired"
-    run(sys.executable, *repair, *folder.glob("*.whl"), env={"PATH": path})
-    return next(folder.glob("repaired/*.whl"))
+    script = CHECKOUT / "scripts" / "wheel.sh"
+    run(script, folder, "--no-index", *settings, env={"PYTHON": sys.executable})
+    return next(folder.glob("*.whl"))
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +71,35 @@ def test_it_takes_only_the_c_and_cxx_runtimes_from_the_machine(venv):
         needs = re.findall(r"(\S+) => (\S+)", run("ldd", file, env=CLEAN).stdout)
         outside = [name for name, path in needs if not path.startswith(str(venv))]
         assert [name for name in outside if not re.match(runtimes, name)] == [], file
+
+
+def test_it_has_a_notice_for_each_library_that_it_bundles(wheel):
+    archive = zipfile.ZipFile(wheel)
+    (name,) = [name for name in archive.namelist() if name.endswith("THIRD-PARTY-NOTICES.txt")]
+    titles = " ".join(re.findall(r"^======== (.*) ========$", archive.read(name).decode(), re.M))
+    bundled = re.findall(r"archload\.libs/lib([a-z]+)", " ".join(archive.namelist()))
+    assert {"zip", "zstd"} <= set(bundled)
+    for work in [*bundled, "cli11", "nlohmann", "xxhash", "nanobind"]:
+        assert {"crypto": "ssl"}.get(work, work) in titles
+
+
+def test_it_passes_its_own_audit(wheel, venv):
+    audit = json.loads(run_in(venv, "archload", "audit", "--json", wheel, "--require", "cpu"))
+    assert audit["problems"] == []
+
+
+def test_slimmed_it_installs_with_a_record_that_is_right(wheel, venv, tmp_path):
+    run_in(venv, "archload", "slim", wheel, "--gpu", "sm120", "--output", tmp_path / "slim")
+    slimmed = tmp_path / "slim" / wheel.name
+    # Unpacking checks every file against RECORD.
+    run(sys.executable, "-m", "wheel", "unpack", "-d", tmp_path / "unpacked", slimmed)
+    run(
+        *PIP, "install", *OFFLINE, "--no-compile", "--target", tmp_path / "site", slimmed, env=CLEAN
+    )
+    package = tmp_path / "site" / "archload"
+    assert not (package / "lib/archload/sm90").exists()
+    loaded = run(package / "bin/archload", "load", "common_ops", "--gpu", "cpu", env=CLEAN)
+    assert str(package) in loaded.stdout
 
 
 def test_it_runs_an_op(venv):

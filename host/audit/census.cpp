@@ -1,0 +1,165 @@
+#include "audit/census.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <tuple>
+#include <unordered_map>
+
+#include "audit/unpacker.hpp"
+#include "binary/limits.hpp"
+#include "select/coverage.hpp"
+
+namespace archload::host::audit {
+namespace {
+
+constexpr unsigned kMostThreads = 8;
+
+struct Sighting {
+  std::vector<KernelState> states;
+  bool has_body = false;
+};
+using Sightings = std::unordered_map<std::string, Sighting>;
+
+struct Pick {
+  const Image* image = nullptr;
+  bool in_doubt = false;
+};
+
+// SASS before PTX, then the nearest architecture, then the most specific.
+auto preference(const Image& image) {
+  const int specific = image.arch.suffix == 'a' ? 2 : (image.arch.suffix == 'f' ? 1 : 0);
+  return std::tuple(image.kind == ImageKind::kSass, image.arch.capability, specific);
+}
+
+Pick pick_image(const Container& container, const Target& target) {
+  Pick pick{.in_doubt = container.has_unknown_entries || !target.gpu};
+  if (!target.gpu) return pick;
+  for (const Image& image : container.images) {
+    const Coverage alone = coverage_of({{{{image}}}, true}, *target.gpu, target.driver);
+    if (alone == Coverage::kUnknown) pick.in_doubt = true;
+    if (alone != Coverage::kSass && alone != Coverage::kPtx) continue;
+    if (pick.image == nullptr || preference(*pick.image) < preference(image)) pick.image = &image;
+  }
+  if (pick.image != nullptr && pick.image->kind == ImageKind::kSass) pick.in_doubt = false;
+  if (pick.image != nullptr && pick.image->borrowed) pick.in_doubt = true;
+  return pick;
+}
+
+class Counter {
+ public:
+  Counter(const std::string& path, const DeviceCode& code, const std::vector<Target>& targets,
+          const std::function<void()>& carry_on)
+      : path_(path), code_(code), targets_(targets), carry_on_(carry_on) {}
+
+  Census run() {
+    std::vector<std::future<void>> workers(
+        std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads));
+    for (std::future<void>& worker : workers) {
+      worker = std::async(std::launch::async, [this] { work(); });
+    }
+    for (std::future<void>& worker : workers) worker.get();
+
+    Census census{.unread_images = unread_images_};
+    for (auto& [name, seen] : all_) {
+      for (KernelState& state : seen.states) {
+        if (state == KernelState::kEmpty && !seen.has_body) state = KernelState::kPresent;
+        if (state == KernelState::kMissing && !code_.complete) state = KernelState::kUnknown;
+      }
+      census.kernels.emplace(name, std::move(seen.states));
+    }
+    return census;
+  }
+
+ private:
+  void work() {
+    const FileBytes file(path_);
+    Unpacker unpacker(file);
+    for (size_t index = next_++; index < code_.containers.size(); index = next_++) {
+      if (!code_.containers[index].link_stub) merge(look_into(code_.containers[index], unpacker));
+    }
+  }
+
+  Sightings look_into(const Container& container, Unpacker& unpacker) {
+    std::vector<Pick> picks;
+    picks.reserve(targets_.size());
+    for (const Target& target : targets_) picks.push_back(pick_image(container, target));
+
+    Sightings sightings;
+    for (const Image& image : container.images) {
+      if (image.borrowed) continue;
+      carry_on_();
+      std::optional<std::vector<Kernel>> kernels = read(image, unpacker);
+      if (!kernels) {
+        ++unread_images_;
+        for (Pick& pick : picks) pick.in_doubt = pick.in_doubt || pick.image == &image;
+        continue;
+      }
+      for (Kernel& kernel : *kernels) {
+        Sighting& seen = sightings[std::move(kernel.name)];
+        seen.states.resize(picks.size(), KernelState::kMissing);
+        seen.has_body = seen.has_body || !kernel.empty;
+        for (size_t target = 0; target < picks.size(); ++target) {
+          if (picks[target].image != &image) continue;
+          seen.states[target] = kernel.empty ? KernelState::kEmpty : KernelState::kPresent;
+        }
+      }
+    }
+    for (auto& [name, seen] : sightings) {
+      for (size_t target = 0; target < picks.size(); ++target) {
+        KernelState& state = seen.states[target];
+        if (picks[target].in_doubt) state = std::min(state, KernelState::kUnknown);
+      }
+    }
+    return sightings;
+  }
+
+  std::optional<std::vector<Kernel>> read(const Image& image, Unpacker& unpacker) {
+    unpacked_bytes_ += std::min(image.unpacked_size, limits::kUnpackedImageBytes);
+    if (unpacked_bytes_ > limits::kUnpackedLibraryBytes || name_bytes_ > limits::kKernelNameBytes) {
+      return std::nullopt;
+    }
+    try {
+      std::vector<Kernel> kernels = unpacker.kernels_of(image);
+      for (const Kernel& kernel : kernels) name_bytes_ += kernel.name.size() + sizeof kernel;
+      return kernels;
+    } catch (const BadFile&) {
+      return std::nullopt;
+    }
+  }
+
+  // A template's kernel can be in several containers.
+  void merge(Sightings sightings) {
+    const std::lock_guard lock(mutex_);
+    all_.merge(sightings);
+    for (const auto& [name, again] : sightings) {
+      Sighting& seen = all_.at(name);
+      seen.has_body = seen.has_body || again.has_body;
+      for (size_t target = 0; target < seen.states.size(); ++target) {
+        seen.states[target] = std::min(seen.states[target], again.states[target]);
+      }
+    }
+  }
+
+  const std::string& path_;
+  const DeviceCode& code_;
+  const std::vector<Target>& targets_;
+  const std::function<void()>& carry_on_;
+  std::atomic<size_t> next_ = 0;
+  std::atomic<size_t> unread_images_ = 0;
+  std::atomic<uint64_t> unpacked_bytes_ = 0;
+  std::atomic<uint64_t> name_bytes_ = 0;
+  std::mutex mutex_;
+  Sightings all_;
+};
+
+}  // namespace
+
+Census take_census(const std::string& path, const DeviceCode& code,
+                   const std::vector<Target>& targets, const std::function<void()>& carry_on) {
+  return Counter(path, code, targets, carry_on).run();
+}
+
+}  // namespace archload::host::audit

@@ -1,0 +1,33 @@
+// Which of a library's kernels each GPU has.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/target.hpp"
+#include "binary/images.hpp"
+
+namespace archload::host::audit {
+
+// Best first. A kernel that is empty in every image is meant to be, and counts as present.
+enum class KernelState : uint8_t { kPresent, kUnknown, kEmpty, kMissing };
+
+constexpr const char* kernel_state_name(KernelState state) {
+  constexpr const char* kNames[] = {"present", "unknown", "empty", "missing"};
+  return kNames[static_cast<int>(state)];
+}
+
+struct Census {
+  // By mangled name, with a state for each target. Only the image that the driver picks counts.
+  std::map<std::string, std::vector<KernelState>> kernels{};
+  size_t unread_images = 0;
+};
+
+// `carry_on` is called often, from several threads, and may throw. Throws UnreadableFile.
+Census take_census(const std::string& path, const DeviceCode& code,
+                   const std::vector<Target>& targets, const std::function<void()>& carry_on);
+
+}  // namespace archload::host::audit

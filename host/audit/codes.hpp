@@ -1,0 +1,17 @@
+// The codes of an audit's problems. docs/packagers.md explains them.
+#pragma once
+
+#include <vector>
+
+#include "base/problem.hpp"
+#include "base/text.hpp"
+
+namespace archload::host::audit {
+
+// Throws ARCHLOAD_INVALID_ARGUMENT for one that no problem has.
+Strings parse_codes(const Strings& typed);
+
+// Errors first, and within each severity what hurts users most.
+void sort_by_importance(std::vector<Problem>& problems);
+
+}  // namespace archload::host::audit

@@ -1,0 +1,20 @@
+// What slimming is asked, as it was typed.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/text.hpp"
+
+namespace archload::host {
+
+struct SlimOptions {
+  std::string path;
+  Strings gpus;
+  std::optional<std::string> output;
+  bool in_place = false;
+  bool dry_run = false;
+  Strings excluded;  // globs of libraries to leave whole
+};
+
+}  // namespace archload::host

@@ -1,0 +1,31 @@
+// Device code and Windows libraries made byte by byte, so that tests need neither nvcc nor MinGW.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace archload::test {
+
+// A name that ends in "{}" is an empty kernel's. `padding` bytes that don't compress follow.
+std::string cubin(const std::vector<std::string>& kernels, size_t padding = 0);
+std::string ptx(const std::vector<std::string>& kernels);
+
+// `image` is "sass 90a", "ptx 80" or "lto 90", then perhaps " lz4" or " zstd".
+std::string entry(const std::string& image, const std::string& payload);
+// As `nvcc --concat` packs uncompressed entries into one.
+std::string concatenated(const std::vector<std::string>& entries);
+std::string container(const std::vector<std::string>& entries);
+
+struct Dll {
+  std::string containers{};
+  std::string relocatable{};
+  std::string resources{};
+  std::vector<std::string> imports{};
+  std::vector<std::string> exports{};
+  std::string other_section{};  // the name of one more, such as ".hip_fat"
+  bool is_signed = false;
+
+  std::string bytes() const;
+};
+
+}  // namespace archload::test

@@ -1,0 +1,140 @@
+#include "fuzz/image_properties.hpp"
+
+#include <functional>
+
+#include "audit/unpacker.hpp"
+#include "binary/containers.hpp"
+#include "binary/pe_file.hpp"
+#include "fuzz/forged.hpp"
+#include "fuzz/properties.hpp"
+#include "select/coverage.hpp"
+#include "slim/rewrite.hpp"
+
+namespace archload::test {
+namespace {
+
+using namespace archload::host;
+using slim::Gpus;
+
+LibraryFacts facts_of(const Bytes& bytes) {
+  return read_library(bytes, Depth::kEverything, Formats::kAll);
+}
+
+slim::Plan plan_for(const Bytes& bytes, const Gpus& gpus) {
+  const LibraryFacts facts = facts_of(bytes);
+  if (facts.defect || !facts.code.complete) return slim::plan_library(facts, {}, gpus);
+  return slim::plan_library(facts, read_further_containers(*open_object_file(bytes)), gpus);
+}
+
+bool passes_check(std::string_view original, std::string_view slimmed, const Gpus& gpus) {
+  try {
+    slim::check_slimmed(MemoryBytes(original), MemoryBytes(slimmed), gpus);
+    return true;
+  } catch (const slim::FailedCheck&) {
+    return false;
+  }
+}
+
+// Where the headers are damaged, a section may lie over them, and only the check can tell.
+bool check_slimming(std::string_view file, const Gpus& gpus, bool headers_are_sound) {
+  const MemoryBytes original(file);
+  const slim::Plan plan = plan_for(original, gpus);
+  if (plan.cuts.empty()) return false;
+  std::string slimmed;
+  slim::write_slimmed(original, plan, [&](std::string_view chunk) { slimmed += chunk; });
+  require(slimmed.size() == file.size(), "a slimmed file keeps its length");
+  if (!passes_check(file, slimmed, gpus)) {
+    require(!headers_are_sound, "a sound file slims to one that passes the check");
+    return false;
+  }
+  require(!headers_are_sound || plan_for(MemoryBytes(slimmed), gpus).cuts.empty(),
+          "slimming again finds nothing more");
+  const DeviceCode before = facts_of(original).code;
+  const DeviceCode after = facts_of(MemoryBytes(slimmed)).code;
+  for (const Version gpu : gpus) {
+    require(coverage_of(before, gpu, Version{12, 2}) == coverage_of(after, gpu, Version{12, 2}),
+            "an older driver is served as before");
+  }
+  const size_t hash = std::hash<std::string_view>()(file);
+  slimmed[hash / 8 % slimmed.size()] ^= static_cast<char>(1 << hash % 8);
+  require(!passes_check(file, slimmed, gpus), "the check notices any one bit");
+  return true;
+}
+
+bool check_kernels(const std::function<std::vector<Kernel>()>& read, uint64_t room) {
+  try {
+    const std::vector<Kernel> kernels = read();
+    require(kernels.size() <= room, "each kernel takes room in its image");
+    for (const Kernel& kernel : kernels) {
+      require(kernel_family(kernel.name).empty() == kernel.name.empty(), "a kernel has a family");
+      require(lasting_kernel_name(kernel.name).size() <= kernel.name.size(), "names do not grow");
+    }
+    return !kernels.empty();
+  } catch (const BadFile&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+bool check_pe(std::string_view file) {
+  const MemoryBytes bytes(file);
+  const LibraryFacts facts = facts_of(bytes);
+  if (facts.format != Format::kPe) return false;
+  require(read_library(bytes).defect && !facts.loadable_here(), "a PE file is never loaded here");
+  if (facts.defect) {
+    require(!facts.defect->detail.empty() && facts.flaw, "a defect is described");
+    return false;
+  }
+  require(read_library(bytes, Depth::kLinkage, Formats::kAll).linkage == facts.linkage,
+          "reading less finds the same dependencies");
+  check_device_code(facts.code, file.size());
+  try {
+    return !PeFile(bytes).exports().empty();
+  } catch (const BadFile&) {
+    return false;
+  }
+}
+
+bool check_cubin(std::string_view input) {
+  const MemoryBytes bytes(input);
+  bool read = check_kernels([&] { return read_cubin_kernels(bytes); }, input.size());
+  check_kernels([&] { return read_ptx_kernels(input); }, input.size());
+  check_kernels([&] { return std::vector<Kernel>{{std::string(input)}}; }, 1);
+  audit::Unpacker unpacker(bytes);
+  for (const Container& unit : read_containers(bytes, {0, input.size()}).containers) {
+    for (const Image& image : unit.images) {
+      read |= check_kernels([&] { return unpacker.kernels_of(image); }, image.unpacked_size);
+    }
+  }
+  return read;
+}
+
+bool check_slim(std::string_view input) {
+  constexpr Version kChoices[] = {{7, 5},  {8, 6},  {8, 7},  {9, 0},
+                                  {10, 0}, {10, 3}, {11, 0}, {12, 1}};
+  if (input.empty()) return false;
+  Gpus gpus;
+  for (size_t bit = 0; bit < std::size(kChoices); ++bit) {
+    if ((input[0] >> bit & 1) != 0) gpus.push_back(kChoices[bit]);
+  }
+  const std::string rest(input.substr(1));
+  const bool as_library = check_slimming(rest, gpus, false);
+  return check_slimming(Dll{rest, rest, rest}.bytes(), gpus, true) || as_library;
+}
+
+std::string sample_containers() {
+  const std::string code = cubin({"_ZN7cutlass6KernelINS_4gemm2OpEEEvv", "idle{}"});
+  return container({entry("sass 80 lz4", code), entry("sass 90a zstd", code),
+                    entry("ptx 100", ptx({"_ZN12_GLOBAL__N_11kEv"}))}) +
+         std::string(24, '\0') + container({entry("sass 120", code)}) +
+         container({concatenated({entry("sass 80", code), entry("sass 100f", code)})}) +
+         container({entry("sass 75", ""), entry("lto 90", "")});
+}
+
+std::string sample_dll() {
+  const std::string code = container({entry("sass 80", "\177ELF"), entry("sass 90", "\177ELF")});
+  return Dll{code, code, code, {"cudart64_12.dll", "KERNEL32.dll"}, {"PyInit_ops", "run"}}.bytes();
+}
+
+}  // namespace archload::test

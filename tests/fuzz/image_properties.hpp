@@ -1,0 +1,20 @@
+// What must hold for any input to the PE reader, the kernel readers and the slimmer.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace archload::test {
+
+// Each returns whether the code under test got something out of the input.
+bool check_pe(std::string_view file);
+// The input is tried as a cubin, as PTX, as a kernel's name and as a section of containers.
+bool check_cubin(std::string_view input);
+// The first byte chooses the GPUs. The rest is tried as a library, and as each kind of section.
+bool check_slim(std::string_view input);
+
+// Sound inputs to start from.
+std::string sample_containers();
+std::string sample_dll();
+
+}  // namespace archload::test
