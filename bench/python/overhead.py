@@ -1,10 +1,11 @@
 """What archload costs in Python, each figure beside its peer in one run.
 
-Needs torch, apache-tvm-ffi and cuda-pathfinder. A peer that cannot run is shown as missing.
+Needs torch, ninja, apache-tvm-ffi and cuda-pathfinder. A peer that cannot run is shown as missing.
 """
 
 import importlib.util
 import os
+import runpy
 import statistics
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from timeit import Timer
 
+import peers
 import torch
 
 import archload
@@ -62,13 +64,18 @@ def compare_no_ops(device: str) -> None:
     import tvm_ffi
     import tvm_ffi.testing
 
-    no_op = archload.open("no_op", sources=Path(__file__).with_name("no_op.cu")).op("no_op")
+    plugin = archload.open("no_op", sources=Path(__file__).with_name("no_op.cu"))
     tensors = {name: torch.zeros(4, device=device) for name in "abc"}
     ours, theirs = (
         host_time("f(a, b, c)", 10_000, f=function, **tensors)
-        for function in (no_op, tvm_ffi.get_global_func("testing.nop"))
+        for function in (plugin.no_op, tvm_ffi.get_global_func("testing.nop"))
     )
     compare(f"no-op with three {device} tensors", ours, "apache-tvm-ffi", theirs, 51)
+
+    returning = plugin.returning_no_op, peers.tvm_returning_no_op()
+    assert all(isinstance(function(tensors["a"]), torch.Tensor) for function in returning)
+    ours, theirs = (host_time("f(a)", 2000, f=function, **tensors) for function in returning)
+    compare(f"no-op that returns a {device} tensor", ours, "apache-tvm-ffi", theirs, 51)
 
 
 def compare_rmsnorms() -> None:
@@ -80,9 +87,25 @@ def compare_rmsnorms() -> None:
     torch.testing.assert_close(
         rmsnorm(x, weight, 1e-6, out=out), rms_norm(x, (4096,), weight, 1e-6)
     )
-    ours = host_time("f(x, w, 1e-6, out=out)", 200, f=rmsnorm, x=x, w=weight, out=out)
     theirs = host_time("f(x, (4096,), w, 1e-6)", 200, f=rms_norm, x=x, w=weight)
-    compare("rmsnorm, 1 x 4096 in bf16", ours, "PyTorch", theirs, 301)
+    for call in "rmsnorm(x, w)", "rmsnorm(x, w, out=out)":
+        ours = host_time(call, 200, rmsnorm=rmsnorm, x=x, w=weight, out=out)
+        compare(f"{call}, 1 x 4096 in bf16", ours, "PyTorch", theirs, 301)
+
+
+def compare_knns() -> None:
+    x, y = (torch.randn(rows, 3, device="cuda", requires_grad=True) for rows in (8, 4))
+    knns = runpy.run_path(str(peers.NEIGHBORS / "neighbors.py"))["ops"].knn, peers.extension_knn()
+    torch.testing.assert_close(
+        *(torch.autograd.grad(knn(x, y, 2)[0].sum(), (x, y)) for knn in knns)
+    )
+    names = {"x": x, "y": y, "grad": torch.autograd.grad, "ones": torch.ones(4, 2, device="cuda")}
+    for title, call in [
+        ("kNN with autograd on", "f(x, y, 2)"),
+        ("kNN and its backward pass", "grad(f(x, y, 2)[0], (x, y), ones)"),
+    ]:
+        ours, theirs = (host_time(call, 100, f=knn, **names) for knn in knns)
+        compare(title, ours, "cpp_extension", theirs, 101)
 
 
 def main() -> None:
@@ -96,8 +119,9 @@ def main() -> None:
         print("no-op: apache-tvm-ffi is missing")
     if has_gpu:
         compare_rmsnorms()
+        compare_knns()
     else:
-        print("rmsnorm: a GPU is missing")
+        print("rmsnorm and kNN: a GPU is missing")
     if is_installed("cuda.pathfinder"):
         with tempfile.TemporaryDirectory() as folder:
             ours, peer = (import_time(name, folder) for name in ("archload", "cuda.pathfinder"))

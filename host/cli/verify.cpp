@@ -39,7 +39,6 @@ Verification run_all(const VerifyArgs& args) {
   request.precise = false;
   request.variant.clear();
   request.required_ops.clear();
-  if (request.disabled) Plugin(request).load(cpu());  // throws the report of that
   Verification result;
   for (Runner& runner : load_runners(request, args.plugin.device)) {
     result.failed += runner.is_broken() ? 1 : 0;

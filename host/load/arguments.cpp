@@ -17,8 +17,9 @@ bool is_list(uint32_t tag) {
 Signature::Signature(const Schema& from) : schema(from), total(from.args.size()) {
   for (size_t index = 0; index < total; ++index) {
     const SchemaArg& arg = schema.args[index];
-    params[index] = {arg.tag, arg.written ? uint32_t{ARCHLOAD_VALUE_READ_ONLY} : 0};
     const DeclaredOutput* output = schema.output_at(index);
+    params[index] = {arg.tag, arg.written ? uint32_t{ARCHLOAD_VALUE_READ_ONLY} : 0,
+                     arg.optional && output == nullptr};
     is_output[index] = output != nullptr;
     if (arg.default_value) defaults[index] = arg.default_value->value(default_lists[index]);
     if (!arg.default_value || output != nullptr) least_positional = index + 1;
@@ -99,7 +100,7 @@ void BoundArguments::arrange(const archload_value* args, size_t count,
 void BoundArguments::convert(size_t index) {
   archload_value& value = values_[index];
   const SchemaArg& arg = signature_.schema.args[index];
-  if (value.tag == ARCHLOAD_VALUE_NONE && (arg.optional || signature_.is_output[index])) return;
+  if (value.tag == ARCHLOAD_VALUE_NONE && signature_.is_output[index]) return;
   if (value.tag == ARCHLOAD_VALUE_INT && arg.tag == ARCHLOAD_VALUE_FLOAT) {
     value.tag = ARCHLOAD_VALUE_FLOAT;
     value.as.real = static_cast<double>(value.as.integer);

@@ -53,6 +53,7 @@ struct Signature {
   struct Param {
     uint32_t tag;
     uint32_t refused_flags;
+    bool takes_none = false;  // as it is; for an output, None asks for a tensor
   };
 
   explicit Signature(const Schema& from);
@@ -76,8 +77,9 @@ struct Signature {
 
   // False only sends a value the longer way, which finds out whether anything is wrong with it.
   static bool is_ready(const archload_value& value, const Param& param, archload_device device) {
-    if (value.tag != param.tag) [[unlikely]]
-      return false;
+    if (value.tag != param.tag) [[unlikely]] {
+      return value.tag == ARCHLOAD_VALUE_NONE && param.takes_none;
+    }
     if (value.tag != ARCHLOAD_VALUE_TENSOR) [[unlikely]] {
       return value.tag < ARCHLOAD_VALUE_STRING ||
              (value.tag == ARCHLOAD_VALUE_STRING && value.as.string != nullptr);

@@ -82,19 +82,29 @@ auto Binding::naming_the_op(Body body) const {
   }
 }
 
+void Binding::run_with_outputs(const archload_call_options& options, Frame& frame,
+                               archload_value* args, const archload_allocator* allocator) const {
+  Outputs outputs(signature_.schema, args, device_, allocator);
+  if (scratch_ != nullptr) supply_scratch(options, frame);
+  frame.outputs = &outputs;
+  const archload_status status = call_(&frame.raw);
+  frame.outputs = nullptr;
+  outputs.rethrow_failure();
+  if (status != ARCHLOAD_OK) fail_in_plugin(frame, status);
+  outputs.require_all_allocated();
+}
+
 void Binding::call(const archload_value* args, size_t count, const archload_call_options& options,
                    Returning returning) const {
   naming_the_op([&] {
     BoundArguments bound(signature_, device_, args, count, options);
-    Outputs outputs(signature_.schema, bound.values(), device_, returning.allocator);
     Frame frame(device_, bound.values(), signature_.total, state_, options.stream);
     frame.result = {};
-    if (scratch_ != nullptr) supply_scratch(options, frame);
-    frame.outputs = &outputs;
-    const archload_status status = call_(&frame.raw);
-    outputs.rethrow_failure();
-    if (status != ARCHLOAD_OK) fail_in_plugin(frame, status);
-    outputs.require_all_allocated();
+    if (signature_.schema.outputs.empty()) {
+      run(options, frame);
+    } else {
+      run_with_outputs(options, frame, bound.values(), returning.allocator);
+    }
     if (returning.result != nullptr) {
       *returning.result = {signature_.schema.result_tag, 0, frame.result.as};
     }

@@ -39,11 +39,7 @@ class Binding {
       return false;
     }
     Frame frame(device_, completed, signature_.total, state_, options.stream);
-    if (scratch_ != nullptr) [[unlikely]] {
-      supply_scratch(options, frame);
-    }
-    const archload_status status = call_(&frame.raw);
-    if (status != ARCHLOAD_OK) fail_in_plugin(frame, status);
+    run(options, frame);
     return true;
   }
 
@@ -53,6 +49,16 @@ class Binding {
                          const archload_call_options& options) const;
 
  private:
+  [[gnu::always_inline]] void run(const archload_call_options& options, Frame& frame) const {
+    if (scratch_ != nullptr) [[unlikely]] {
+      supply_scratch(options, frame);
+    }
+    const archload_status status = call_(&frame.raw);
+    if (status != ARCHLOAD_OK) fail_in_plugin(frame, status);
+  }
+
+  void run_with_outputs(const archload_call_options& options, Frame& frame, archload_value* args,
+                        const archload_allocator* allocator) const;
   template <class Body>
   auto naming_the_op(Body body) const;
   uint64_t ask_scratch_bytes(const Frame& frame) const;

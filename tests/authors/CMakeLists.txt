@@ -1,5 +1,5 @@
-archload_add_test(author_tests SOURCES cmake_test.cpp projects_test.cpp verify_test.cpp
-  LIBRARIES archload::archload)
+archload_add_test(author_tests SOURCES cmake_test.cpp declarations_test.cpp projects_test.cpp
+  verify_test.cpp LIBRARIES archload::archload)
 set_target_properties(author_tests PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(author_tests PRIVATE ARCHLOAD_TEST_GENERATOR="${CMAKE_GENERATOR}")
 if(TARGET common_ops)

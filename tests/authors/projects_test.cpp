@@ -18,7 +18,7 @@ TEST_F(Author, NewWritesAProjectThatIsARootAndWorksUnderOne) {
   EXPECT_MENTIONS(archload({"load", "fresh", "--root", "fresh"}).out, "fresh/fresh.cu", "swish(");
   const Result verified = archload({"verify", "fresh", "--root", "."});
   EXPECT_EQ(verified.status, 0) << verified.all();
-  EXPECT_MENTIONS(verified.out, "swish(out=", "source");
+  EXPECT_MENTIONS(verified.out, "swish(input=", "source");
 }
 
 TEST_F(Author, NewRefusesBadNamesAndOverwritesNothing) {
@@ -47,7 +47,7 @@ TEST_F(Author, TheNewProjectBuildsTheDefaultVariants) {
   EXPECT_MENTIONS(explained("sm86"), "sm100/fresh.so\nTarget", "SASS for sm86; precise math");
   EXPECT_MENTIONS(explained("sm130"), "generic/fresh.so\nTarget", "PTX");
   EXPECT_MENTIONS(run_ctest(build).all(), "100% tests passed");
-  EXPECT_MENTIONS(archload({"verify", "fresh", "--root", root}).out, "Passed: 1 example");
+  EXPECT_MENTIONS(archload({"verify", "fresh", "--root", root}).out, "Passed: 2 examples");
 }
 
 // CMake keeps this name for a target of its own.
@@ -108,7 +108,7 @@ TEST_F(Author, ThePluginInCNeedsNoCxx) {
 TEST(Guide, ShowsOnlyCodeThatTheseTestsBuild) {
   std::string built;
   for (const std::string folder :
-       {"/examples/linalg/", "/examples/c_plugin/", "/templates/my_plugin/"}) {
+       {"/examples/linalg/", "/examples/c_plugin/", "/examples/neighbors/"}) {
     for (const std::string& file : files_under(ARCHLOAD_TEST_SOURCE_DIR + folder)) {
       built += read_file(ARCHLOAD_TEST_SOURCE_DIR + folder + file);
     }

@@ -92,6 +92,59 @@ TEST_F(Verify, CatchesEachKindOfFault) {
   }
 }
 
+TEST_F(Verify, HoldsIntegersToAnExactMatch) {
+  const std::string example = "out=i32[100], input=f32[100]:1..2";
+  const Result result = compare({.example = example}, {"((int*)out)[3] += 5", example});
+  EXPECT_EQ(result.status, 1);
+  EXPECT_MENTIONS(result.out, "element 3 of 'out'", "integers must match exactly");
+}
+
+TEST_F(Verify, SaysWhenNoKernelRan) {
+  EXPECT_MENTIONS(compare({}, {}).out, "No kernel ran on a GPU.");
+  Doubler{.for_gpu = true}.build(root + "/sm90/demo.so");
+  environment["STAND_IN_GPUS"] = "9.0";
+  EXPECT_OMITS(verify().out, "No kernel ran");
+  EXPECT_MENTIONS(verify({"--json"}).out, R"("ran_on_gpu": true)");
+}
+
+TEST_F(Verify, RunsNothingOfADisabledPlugin) {
+  environment["ARCHLOAD_DISABLE"] = "demo";
+  const Result result = compare({}, {});
+  EXPECT_EQ(result.status, 1);
+  EXPECT_MENTIONS(result.all(), "ARCHLOAD_DISABLE");
+  EXPECT_OMITS(result.all(), "reference");
+}
+
+TEST_F(Verify, ComparesWhatOpsReturnAndTheListsThatTheyWrite) {
+  const auto build = [&](const std::string& folder, const std::string& fault) {
+    const std::string source =
+        write_file(root + "/" + folder + "/demo.txt", "#define FAULT " + fault + R"c++(
+#include <archload/plugin.hpp>
+          using namespace archload;
+          void sized(const Context& call, DeferredTensor out) { fill_zero(call, out.allocate({2 + FAULT})); }
+          void listed(const Context&, MutableTensors all, Ints k) { *all[1].data<float>() = k[0] + FAULT; }
+          int64_t scalar(const Context&, Tensor) { return (int64_t{1} << 60) + FAULT; }
+          ARCHLOAD_PLUGIN(demo, "1")
+          ARCHLOAD_OP(sized, "out")
+          ARCHLOAD_RETURNS(sized, "out = f32[?]")
+          ARCHLOAD_EXAMPLE(sized, "", 1)
+          ARCHLOAD_OP(listed, "all, *, k")
+          ARCHLOAD_EXAMPLE(listed, "all=[f32[2,2], f32[1]], k=[4]", 0)
+          ARCHLOAD_OP(scalar, "x") ARCHLOAD_EXAMPLE(scalar, "x=f32[1]", 1))c++");
+    const Result built = run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-shared", "-fPIC",
+                              "-fvisibility=hidden", "-I" ARCHLOAD_TEST_SOURCE_DIR "/include",
+                              "-xc++", source, "-o", root + "/" + folder + "/demo.so"});
+    ASSERT_EQ(built.status, 0) << built.all();
+  };
+  build("sm100", "0");
+  build("generic", "0");
+  EXPECT_MENTIONS(verify().out, "Passed: 3 examples");
+  build("generic", "1");
+  EXPECT_MENTIONS(verify().out, "'out' is float32[3], not float32[2]", "of 'all[1]' is 5, not 4",
+                  "the result is 1152921504606846977, not 1152921504606846976",
+                  "FAILED: 3 problems");
+}
+
 TEST_F(Verify, AcceptsTheSameNansAndInfinities) {
   const std::string special = "out[0] = __builtin_nanf(\"\"); out[1] = __builtin_inff(); ";
   EXPECT_EQ(compare({special}, {special + "out[2] += 1e-4f"}).status, 0);

@@ -13,10 +13,12 @@ add_compile_options(-Wno-missing-field-initializers)
 file(GLOB host_test_sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER host_test_sources EXCLUDE REGEX "/(threads|call_path|applications)_test.cpp$")
 archload_add_test(host_tests SOURCES ${host_test_sources} ../fuzz/properties.cpp
-  LIBRARIES archload::archload archload_core
+  LIBRARIES archload::archload archload_core ${CMAKE_DL_LIBS}
   DEPENDS test_ops test_ops_shared returning_ops)
 # They all include the same headers, which are most of what there is to compile.
 set_target_properties(host_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+
+add_subdirectory(first_release)
 
 # Apart, so that the ThreadSanitizer build needs no more than this.
 archload_add_test(thread_tests NO_COMMAND SOURCES threads_test.cpp

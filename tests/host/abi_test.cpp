@@ -124,6 +124,31 @@ TEST(Abi, Host) {
   AT(find_options, load, 16);
 }
 
+TEST(Abi, Version2) {
+  using Numbers = std::vector<int>;
+  EXPECT_EQ((Numbers{ARCHLOAD_VALUE_DTYPE, ARCHLOAD_VALUE_INT_LIST, ARCHLOAD_VALUE_FLOAT_LIST,
+                     ARCHLOAD_VALUE_TENSOR_LIST, ARCHLOAD_INTERRUPTED, ARCHLOAD_NO_CPU_CODE}),
+            (Numbers{6, 7, 8, 9, 9, 64}));
+  AT(list, count, 0);
+  AT(list, items, 8);
+  AT(frame, result, 72);
+  AT(frame, allocate_output, 80);
+  AT(allocator, allocate, 8);
+  AT(allocator, context, 16);
+  AT(arg_info, keyword_only, 32);
+  AT(output_info, position, 4);
+  AT(output_info, dtype, 8);
+  AT(output_info, shape, 16);
+  AT(output_info, condition, 24);
+  AT(output_info, by_default, 28);
+  AT(op_info, outputs, 32);
+  AT(op_info, result_tag, 40);
+  AT(op_info, gpu_only, 44);
+  AT(op_info, backward, 48);
+  AT(op_info, doc, 56);
+  AT(op_info, unreadable, 64);
+}
+
 Names exports_of(const std::string& path) {
   std::istringstream lines(run({"nm", "-D", "--defined-only", path}).out);
   Names names;

@@ -62,8 +62,7 @@ def with_nvcc(fat_wheel):
 def test_the_installed_wheel_finds_its_root(fat_wheel, tmp_path):
     assert fat_wheel.name.startswith("fancy-0.1.0-py3-none-linux_")
     code = """
-out = numpy.zeros(1, "f")
-fancy.ops.swish(out, numpy.full(1, 3, "f"), beta=0.0)
+out = fancy.ops.swish(numpy.full(1, 3, "f"), beta=0.0)
 print(out, fancy.ops.report("cpu").chosen.path)
 """
     site = install(fat_wheel, tmp_path)

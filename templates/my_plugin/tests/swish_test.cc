@@ -11,9 +11,8 @@ int main(int argc, char** argv) try {
 
   const float input[] = {-1.0f, 0.0f, 2.0f};
   const float expected[] = {-0.26894142f, 0.0f, 1.76159416f};
-  float out[3] = {};
-  swish(archload::TensorView(out, archload::cpu(), {3}),
-        archload::TensorView(input, archload::cpu(), {3}));
+  const auto results = swish.returning()(archload::TensorView(input, archload::cpu(), {3}));
+  const float* out = results[0].data<float>();
 
   for (int index = 0; index < 3; ++index) {
     if (std::fabs(out[index] - expected[index]) <= 1e-6f) continue;

@@ -1,4 +1,4 @@
-"""The ops of my_plugin, as in `my_plugin.ops.swish(out, x, beta=1.5)`."""
+"""The ops of my_plugin, as in `my_plugin.ops.swish(x, beta=1.5)`."""
 
 import os
 

@@ -1,0 +1,214 @@
+/* The host's C API. Every function is thread-safe, and none aborts or exits.
+ *
+ * A struct that starts with `size` only grows at its end: zero it, then set `size` to its sizeof.
+ * Lists of strings end with NULL, and a NULL list is empty. */
+#ifndef ARCHLOAD_ARCHLOAD_H_
+#define ARCHLOAD_ARCHLOAD_H_
+
+#include <archload/types.h>
+
+#define ARCHLOAD_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct archload_plugin archload_plugin;
+typedef struct archload_op archload_op;
+typedef struct archload_report archload_report;
+
+ARCHLOAD_API const char* archload_version(void);
+
+/* Frees a string that a function returned through a `char**`. */
+ARCHLOAD_API void archload_free(char* text);
+
+/* ---- Errors ---- */
+
+/* This thread's last failure, valid until its next one. The first line is the cause. */
+ARCHLOAD_API const char* archload_last_error(void);
+
+/* The report behind this thread's last failure, or NULL if it has none. The caller frees it. */
+ARCHLOAD_API archload_report* archload_last_report(void);
+
+/* ---- Opening and loading ---- */
+
+enum { ARCHLOAD_OFF = -1, ARCHLOAD_FROM_ENVIRONMENT = 0, ARCHLOAD_ON = 1 };
+
+/* A plugin to compile on first use, instead of searching for one. */
+typedef struct archload_sources {
+  uint32_t size;
+  const char* const* files;
+  const char* const* include_dirs;
+  const char* const* flags;
+  const char* const* libraries;
+} archload_sources;
+
+typedef struct archload_options {
+  uint32_t size;
+  int32_t precise;                  /* ARCHLOAD_ON: never fast math. The environment can also ask */
+  int32_t strict;                   /* only the arch tier counts */
+  int32_t jit;                      /* compile source when no binary fits; on by default */
+  const char* variant;              /* the one folder that GPUs may use, such as "sm100" */
+  const char* const* roots;         /* searched instead of the default root */
+  const char* const* required_ops;  /* a variant that lacks one is passed over */
+  const char* const* site_packages; /* where to look for NVIDIA's pip packages */
+  const archload_sources* sources;
+} archload_options;
+
+/* Reads the environment, and touches neither the disk nor the driver. `options` may be NULL. */
+ARCHLOAD_API archload_status archload_open(const char* name, const archload_options* options,
+                                           archload_plugin** plugin);
+
+/* Frees the handle and its ops. Loaded code stays loaded. */
+ARCHLOAD_API void archload_close(archload_plugin* plugin);
+
+/* Whether something can serve the device. Runs no plugin code and builds nothing. */
+ARCHLOAD_API archload_status archload_available(const archload_plugin* plugin,
+                                                archload_device device, int32_t* available);
+
+/* Selects and loads now, rather than on the first call. Success and failure are both remembered. */
+ARCHLOAD_API archload_status archload_load(const archload_plugin* plugin, archload_device device);
+
+/* ---- Reports ---- */
+
+typedef struct archload_candidate {
+  uint32_t size;
+  const char* path;
+  const char* variant; /* its folder, such as "sm90"; empty outside a variant folder */
+  const char* tier;
+  const char* verdict;
+  const char* detail;
+} archload_candidate;
+
+/* What happened when the device's variant was loaded or, before that, what would happen. */
+ARCHLOAD_API archload_status archload_get_report(const archload_plugin* plugin,
+                                                 archload_device device, archload_report** report);
+
+/* The report for a simulated target: `gpu` as "sm120", "12.0" or "cpu"; `driver` as "12.8", or NULL
+ * for one that is new enough. */
+ARCHLOAD_API archload_status archload_explain(const archload_plugin* plugin, const char* gpu,
+                                              const char* driver, archload_report** report);
+
+/* What these return belongs to the report. */
+ARCHLOAD_API const char* archload_report_text(const archload_report* report);
+ARCHLOAD_API const char* archload_report_json(const archload_report* report);
+/* NULL if none was chosen. */
+ARCHLOAD_API const archload_candidate* archload_report_chosen(const archload_report* report);
+/* NULL past the last one. */
+ARCHLOAD_API const archload_candidate* archload_report_candidate(const archload_report* report,
+                                                                 size_t index);
+ARCHLOAD_API void archload_report_free(archload_report* report);
+
+/* ---- Ops ---- */
+
+typedef struct archload_arg_info {
+  uint32_t size;
+  uint32_t tag;
+  const char* name;
+  int32_t written;
+  int32_t optional;                    /* admits None */
+  const archload_value* default_value; /* NULL if the argument is required */
+} archload_arg_info;
+
+typedef struct archload_op_info {
+  uint32_t size;
+  const char* name;
+  const char* schema;
+  const archload_arg_info* const* args; /* ends with NULL */
+} archload_op_info;
+
+/* The ops that serve a device, loading its variant. For ARCHLOAD_DEVICE_ANY, those of every
+ * compiled variant, read without loading or starting CUDA; a plugin that exists only as source is
+ * built. The list ends with NULL and belongs to the plugin handle. */
+ARCHLOAD_API archload_status archload_list_ops(const archload_plugin* plugin,
+                                               archload_device device,
+                                               const archload_op_info* const** ops);
+
+/* The handle belongs to the plugin handle. Nothing is loaded, so a wrong name fails when called. */
+ARCHLOAD_API archload_status archload_get_op(const archload_plugin* plugin, const char* name,
+                                             const archload_op** op);
+
+typedef struct archload_call_options {
+  uint32_t size;
+  uint32_t keyword_count;      /* how many of the last arguments are passed by name */
+  const char* const* keywords; /* their names */
+  archload_device device;      /* ARCHLOAD_DEVICE_ANY: that of the tensors */
+  void* stream;                /* a cudaStream_t; NULL is the default stream */
+  void* scratch;
+  uint64_t scratch_bytes;
+  /* Optional. Called when the op needs more than `scratch_bytes`; returns NULL if it cannot. */
+  void* (*allocate_scratch)(void* context, archload_device device, uint64_t bytes);
+  void* allocate_context;
+} archload_call_options;
+
+/* Once the device's variant is loaded, this takes no lock and allocates nothing. `options` may be
+ * NULL. */
+ARCHLOAD_API archload_status archload_call(const archload_op* op, const archload_value* args,
+                                           size_t arg_count, const archload_call_options* options);
+
+/* How much scratch memory that call would need. */
+ARCHLOAD_API archload_status archload_scratch_bytes(const archload_op* op,
+                                                    const archload_value* args, size_t arg_count,
+                                                    const archload_call_options* options,
+                                                    uint64_t* bytes);
+
+/* ---- Python extension modules ---- */
+
+typedef struct archload_python_options {
+  uint32_t size;
+  const char* const* suffixes; /* of a module's files, best first: ".abi3.so", ".so", ".py" */
+  const char* normal_import;   /* the file that `import NAME` would find, tried last; or NULL */
+  const char* imported;        /* a file in use, which is then the only one that can win; or NULL */
+} archload_python_options;
+
+/* Searches under the handle's name and options for an ordinary Python module rather than a plugin.
+ * A compiled winner is loaded, so its static initialisers have run, and is left for Python to
+ * import. ARCHLOAD_DEVICE_ANY asks for one file that serves every visible GPU. Nothing is built or
+ * remembered. */
+ARCHLOAD_API archload_status archload_load_python_module(const archload_plugin* plugin,
+                                                         archload_device device,
+                                                         const archload_python_options* options,
+                                                         archload_report** report);
+
+/* ---- The machine ---- */
+
+/* The number of GPUs that CUDA would show; 0 without a working driver. */
+ARCHLOAD_API archload_status archload_gpu_count(int32_t* count);
+
+/* A GPU's compute capability, such as 9 and 0. */
+ARCHLOAD_API archload_status archload_gpu_capability(int32_t index, int32_t* major, int32_t* minor);
+
+typedef struct archload_find_options {
+  uint32_t size;
+  int32_t cuda_major; /* 0: the newest that the driver can run */
+  const char* const* site_packages;
+  int32_t load; /* also load it, with what it needs, so that its soname resolves from then on */
+} archload_find_options;
+
+/* Finds a CUDA library by short name ("cudart", "nvrtc", "driver") or exact soname. Fails with
+ * ARCHLOAD_NOT_FOUND. `options` and `found_via` may be NULL. */
+ARCHLOAD_API archload_status archload_find_cuda_library(const char* name,
+                                                        const archload_find_options* options,
+                                                        char** path, char** found_via);
+
+/* What any library holds, as the JSON of `archload inspect`. Runs none of its code. */
+ARCHLOAD_API archload_status archload_inspect(const char* path, char** json);
+
+/* ---- Logging ---- */
+
+enum { ARCHLOAD_LOG_OFF = 0, ARCHLOAD_LOG_WARN = 1, ARCHLOAD_LOG_DEBUG = 2 };
+
+typedef void (*archload_log_sink)(void* context, int32_t level, const char* message);
+
+/* Replaces standard error as the place for messages; NULL restores it. A sink can be called from
+ * several threads at once, and must not load plugins. */
+ARCHLOAD_API void archload_set_log_sink(archload_log_sink sink, void* context);
+
+/* Overrides ARCHLOAD_LOG. */
+ARCHLOAD_API void archload_set_log_level(int32_t level);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* ARCHLOAD_ARCHLOAD_H_ */

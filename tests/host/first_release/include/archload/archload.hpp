@@ -1,0 +1,268 @@
+// The host's C++ API, a header over archload.h. Handles are immutable and safe to share.
+//
+//   auto ops = archload::open("common_ops");
+//   auto rmsnorm = ops.op("rmsnorm");
+//   rmsnorm.on(stream)(out, x, weight, 1e-6);
+#pragma once
+
+#include <archload/archload.h>
+
+#include <archload/report.hpp>
+#include <archload/tensor_view.hpp>
+#include <archload/types.hpp>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace archload {
+
+// A plugin to compile on first use, instead of searching for one.
+struct Sources {
+  std::vector<std::string> files;
+  std::vector<std::string> include_dirs;
+  std::vector<std::string> flags;
+  std::vector<std::string> libraries;
+};
+
+// What is left unset comes from the environment.
+struct Options {
+  std::vector<std::string> roots;          // searched instead of the default root
+  bool precise = false;                    // never fast math
+  std::optional<bool> strict;              // only the arch tier counts
+  std::optional<bool> jit;                 // compile source when no binary fits
+  std::string variant;                     // the one folder that GPUs may use
+  std::vector<std::string> required_ops;   // a variant that lacks one is passed over
+  std::vector<std::string> site_packages;  // where to look for NVIDIA's pip packages
+  Sources sources;
+};
+
+struct OpInfo {
+  std::string name;
+  std::string schema;
+};
+
+// An op with a stream, a device or scratch memory. Valid while its Op or Plugin lives.
+class Call {
+ public:
+  explicit Call(const archload_op* op) : op_(op) { options_.size = sizeof options_; }
+
+  Call on(void* stream) const {
+    Call call = *this;
+    call.options_.stream = stream;
+    return call;
+  }
+
+  // Needed when the op has no tensors, or they are on different devices.
+  Call on(Device device) const {
+    Call call = *this;
+    call.options_.device = device;
+    return call;
+  }
+
+  Call with_scratch(void* memory, uint64_t bytes) const {
+    Call call = *this;
+    call.options_.scratch = memory;
+    call.options_.scratch_bytes = bytes;
+    return call;
+  }
+
+  template <class... Args>
+  void operator()(const Args&... args) const {
+    throw_if_failed(try_call(args...));
+  }
+
+  // Returns a status instead of throwing; Error::last has the rest.
+  template <class... Args>
+  [[nodiscard]] archload_status try_call(const Args&... args) const noexcept {
+    const archload_value values[] = {to_value(args)..., {}};
+    return archload_call(op_, values, sizeof...(Args), &options_);
+  }
+
+  template <class... Args>
+  uint64_t scratch_bytes(const Args&... args) const {
+    const archload_value values[] = {to_value(args)..., {}};
+    uint64_t bytes = 0;
+    throw_if_failed(archload_scratch_bytes(op_, values, sizeof...(Args), &options_, &bytes));
+    return bytes;
+  }
+
+  const archload_op* handle() const { return op_; }
+
+ private:
+  const archload_op* op_;
+  archload_call_options options_{};
+};
+
+// An op by name. The device of each call picks the variant. Keeps its plugin open.
+class Op : public Call {
+ public:
+  Op(std::shared_ptr<archload_plugin> plugin, const archload_op* op)
+      : Call(op), plugin_(std::move(plugin)) {}
+
+ private:
+  std::shared_ptr<archload_plugin> plugin_;
+};
+
+class Plugin {
+ public:
+  // Takes ownership.
+  explicit Plugin(archload_plugin* handle) : handle_(handle, archload_close) {}
+
+  // Runs no plugin code and builds nothing; source that can be built counts.
+  bool available(Device device) const {
+    int32_t result = 0;
+    throw_if_failed(archload_available(handle(), device, &result));
+    return result != 0;
+  }
+
+  // What happened when the device's variant was loaded or, before that, what would happen.
+  Report report(Device device) const {
+    archload_report* report = nullptr;
+    throw_if_failed(archload_get_report(handle(), device, &report));
+    return Report(report);
+  }
+
+  // The report for a simulated target, such as ("sm120", "12.8") or ("cpu").
+  Report explain(const std::string& gpu, const std::string& driver = {}) const {
+    archload_report* report = nullptr;
+    throw_if_failed(archload_explain(handle(), gpu.c_str(),
+                                     driver.empty() ? nullptr : driver.c_str(), &report));
+    return Report(report);
+  }
+
+  // An optional warm-up, as before graph capture.
+  void load(Device device) const { throw_if_failed(try_load(device)); }
+
+  [[nodiscard]] archload_status try_load(Device device) const noexcept {
+    return archload_load(handle(), device);
+  }
+
+  // The ops that serve a device, loading its variant; with no device, those of every variant.
+  std::vector<OpInfo> ops(Device device = {}) const {
+    const archload_op_info* const* next = nullptr;
+    throw_if_failed(archload_list_ops(handle(), device, &next));
+    std::vector<OpInfo> all;
+    for (; *next != nullptr; ++next) all.push_back({(*next)->name, (*next)->schema});
+    return all;
+  }
+
+  Op op(const std::string& name) const {
+    const archload_op* op = nullptr;
+    throw_if_failed(archload_get_op(handle(), name.c_str(), &op));
+    return {handle_, op};
+  }
+
+  const archload_plugin* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<archload_plugin> handle_;
+};
+
+namespace detail {
+
+inline const char* c_string(const std::string& text) {
+  if (text.find('\0') != std::string::npos) {
+    throw Error(ARCHLOAD_INVALID_ARGUMENT, "a name or path holds a NUL character");
+  }
+  return text.c_str();
+}
+
+inline std::vector<const char*> c_strings(const std::vector<std::string>& texts) {
+  std::vector<const char*> list;
+  list.reserve(texts.size() + 1);
+  for (const std::string& text : texts) list.push_back(c_string(text));
+  list.push_back(nullptr);
+  return list;
+}
+
+inline int32_t c_switch(std::optional<bool> value) {
+  if (!value) return ARCHLOAD_FROM_ENVIRONMENT;
+  return *value ? ARCHLOAD_ON : ARCHLOAD_OFF;
+}
+
+inline std::string take_string(char* text) {
+  const std::unique_ptr<char, void (*)(char*)> owner(text, archload_free);
+  return text;
+}
+
+}  // namespace detail
+
+// Touches neither the disk nor the driver.
+inline Plugin open(const std::string& name, const Options& options = {}) {
+  const auto files = detail::c_strings(options.sources.files);
+  const auto include_dirs = detail::c_strings(options.sources.include_dirs);
+  const auto flags = detail::c_strings(options.sources.flags);
+  const auto libraries = detail::c_strings(options.sources.libraries);
+  const archload_sources sources{sizeof sources, files.data(), include_dirs.data(), flags.data(),
+                                 libraries.data()};
+  const auto roots = detail::c_strings(options.roots);
+  const auto required_ops = detail::c_strings(options.required_ops);
+  const auto site_packages = detail::c_strings(options.site_packages);
+  const archload_options raw{sizeof raw,
+                             options.precise ? ARCHLOAD_ON : ARCHLOAD_FROM_ENVIRONMENT,
+                             detail::c_switch(options.strict),
+                             detail::c_switch(options.jit),
+                             detail::c_string(options.variant),
+                             roots.data(),
+                             required_ops.data(),
+                             site_packages.data(),
+                             &sources};
+  archload_plugin* handle = nullptr;
+  throw_if_failed(archload_open(detail::c_string(name), &raw, &handle));
+  return Plugin(handle);
+}
+
+// The number of GPUs that CUDA would show; 0 without a working driver.
+inline int gpu_count() {
+  int32_t count = 0;
+  throw_if_failed(archload_gpu_count(&count));
+  return count;
+}
+
+struct Capability {
+  int32_t major = 0;
+  int32_t minor = 0;
+};
+
+inline Capability gpu_capability(int index) {
+  Capability capability;
+  throw_if_failed(archload_gpu_capability(index, &capability.major, &capability.minor));
+  return capability;
+}
+
+struct FindOptions {
+  int cuda_major = 0;  // 0: the newest that the driver can run
+  std::vector<std::string> site_packages;
+  bool load = false;  // also load it, with what it needs
+};
+
+struct CudaLibrary {
+  std::string path;
+  std::string found_via;
+};
+
+// Finds a CUDA library by short name ("cudart", "nvrtc", "driver") or exact soname.
+inline std::optional<CudaLibrary> find_cuda_library(const std::string& name,
+                                                    const FindOptions& options = {}) {
+  const auto site_packages = detail::c_strings(options.site_packages);
+  const archload_find_options raw{sizeof raw, options.cuda_major, site_packages.data(),
+                                  options.load ? 1 : 0};
+  char* path = nullptr;
+  char* found_via = nullptr;
+  const archload_status status =
+      archload_find_cuda_library(detail::c_string(name), &raw, &path, &found_via);
+  if (status == ARCHLOAD_NOT_FOUND) return std::nullopt;
+  throw_if_failed(status);
+  return CudaLibrary{detail::take_string(path), detail::take_string(found_via)};
+}
+
+// What any library holds, as the JSON of `archload inspect`. Runs none of its code.
+inline std::string inspect(const std::string& path) {
+  char* json = nullptr;
+  throw_if_failed(archload_inspect(detail::c_string(path), &json));
+  return detail::take_string(json);
+}
+
+}  // namespace archload

@@ -1,0 +1,140 @@
+// Turns an author's functions into the C table, and keeps exceptions inside the plugin.
+#pragma once
+
+#include <archload/detail/signature.hpp>
+
+#ifdef ARCHLOAD_WITH_CUDA
+#include <archload/plugin_cuda.hpp>
+#endif
+
+namespace archload {
+
+// What an example's generator receives: the op's arguments, as CPU tensors that it may overwrite.
+class ExampleArgs {
+ public:
+  ExampleArgs(const archload_frame* frame, const char* names) : frame_(frame), names_(names) {}
+
+  MutableTensor tensor(const char* wanted) const {
+    const char* name = names_;
+    for (uint32_t index = 0; index < frame_->arg_count; ++index) {
+      const archload_value& value = frame_->args[index];
+      if (value.tag == ARCHLOAD_VALUE_TENSOR && __builtin_strcmp(name, wanted) == 0) {
+        return {value.as.tensor, name};
+      }
+      name += __builtin_strlen(name) + 1;
+    }
+    fail(ARCHLOAD_INVALID_ARGUMENT, "the example has no tensor '%s'", wanted);
+  }
+
+ private:
+  const archload_frame* frame_;
+  const char* names_;
+};
+
+namespace detail {
+
+inline archload_status report_current_exception(const archload_frame* frame) noexcept {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    frame->set_error(frame, failure.message);
+    return failure.status;
+  } catch (const std::exception& error) {
+    frame->set_error(frame, error.what());
+  } catch (...) {
+    frame->set_error(frame, "threw something that is not a std::exception");
+  }
+  return ARCHLOAD_OP_FAILED;
+}
+
+template <class Body>
+archload_status guarded(const archload_frame* frame, Body body) noexcept {
+  try {
+    body();
+    return ARCHLOAD_OK;
+  } catch (...) {
+    return report_current_exception(frame);
+  }
+}
+
+template <class Body>
+archload_status on_device(const archload_frame* frame, Body body) noexcept {
+#ifdef ARCHLOAD_WITH_CUDA
+  if (frame->device.type == ARCHLOAD_DEVICE_CUDA) {
+    return guarded(frame, [&] {
+      const DeviceGuard guard(frame->device.index);
+      body();
+      check_cuda(cudaGetLastError(), "launching a kernel");
+    });
+  }
+#endif
+  return guarded(frame, body);
+}
+
+template <auto kOp, const auto& kSignature>
+archload_status call_op(const archload_frame* frame) noexcept {
+  return on_device(frame, [frame] { detail::apply(kOp, kSignature, frame); });
+}
+
+template <auto kSizer, const auto& kSignature>
+archload_status call_sizer(const archload_frame* frame, uint64_t* bytes) noexcept {
+  return guarded(frame, [frame, bytes] {
+    *bytes = static_cast<uint64_t>(detail::apply(kSizer, kSignature, frame));
+  });
+}
+
+template <auto kInit>
+archload_status call_init(const archload_frame* frame, void** state) noexcept {
+  return on_device(frame, [frame, state] { *state = kInit(Context(frame)); });
+}
+
+template <auto kGenerator, const auto& kSignature>
+archload_status call_generator(const archload_frame* frame) noexcept {
+  return guarded(frame, [frame] { kGenerator(ExampleArgs(frame, kSignature.names.chars)); });
+}
+
+struct __attribute__((visibility("hidden"))) RegisteredOp;
+
+// Hidden, so that plugins in one process never share it, whatever they were linked with.
+struct __attribute__((visibility("hidden"))) Registry {
+  const RegisteredOp* newest_op;
+  size_t op_count;
+  archload_init_fn init;
+};
+__attribute__((visibility("hidden"))) inline Registry registry{};
+
+struct __attribute__((visibility("hidden"))) RegisteredOp {
+  RegisteredOp(const char* record, archload_op_fn call) noexcept
+      : def{sizeof(archload_op_def), record, call, nullptr, nullptr}, older(registry.newest_op) {
+    registry.newest_op = this;
+    ++registry.op_count;
+  }
+
+  archload_op_def def;
+  const RegisteredOp* older;
+  const archload_example** examples_end = &def.examples;
+};
+
+struct __attribute__((visibility("hidden"))) RegisteredExample {
+  RegisteredExample(RegisteredOp& op, const char* args, double tolerance,
+                    archload_op_fn generate) noexcept
+      : example{sizeof(archload_example), args, tolerance, generate, nullptr} {
+    *op.examples_end = &example;
+    op.examples_end = &example.next;
+  }
+
+  archload_example example;
+};
+
+__attribute__((visibility("hidden"))) inline archload_plugin_table make_table(
+    const char* manifest) {
+  size_t index = registry.op_count;
+  auto** ops = new const archload_op_def*[index + 1]();
+  for (const RegisteredOp* op = registry.newest_op; op != nullptr; op = op->older) {
+    ops[--index] = &op->def;
+  }
+  return {sizeof(archload_plugin_table), ARCHLOAD_ABI_VERSION, manifest, ops, registry.init};
+}
+
+}  // namespace detail
+}  // namespace archload

@@ -1,0 +1,125 @@
+/* The plugin ABI. C++ authors use plugin.hpp, which writes all of this for them. */
+#ifndef ARCHLOAD_PLUGIN_H_
+#define ARCHLOAD_PLUGIN_H_
+
+#include <archload/types.h>
+
+/* Compatibility rules:
+ * - A struct that starts with `size` only ever grows at its end. Set it to sizeof the struct, and
+ *   read a later field only if the size covers it. Other structs never change.
+ * - New value tags, status codes and manifest keys can appear. Readers skip keys they don't know.
+ * - The version rises only for a change that these rules cannot express, and a host serves every
+ *   version up to its own. */
+#define ARCHLOAD_ABI_VERSION 1
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Everything about one call. Owned by the host, valid until the function returns. */
+typedef struct archload_frame {
+  uint32_t size;
+  uint32_t arg_count;
+  const archload_value* args; /* in the schema's order, types checked, defaults filled in */
+  archload_device device;
+  void* stream;  /* a cudaStream_t; NULL is the default stream */
+  void* state;   /* what `init` made for this device */
+  void* scratch; /* on `device`, at least as large as the op asked for */
+  uint64_t scratch_bytes;
+  /* Call before returning a status other than ARCHLOAD_OK. The host copies the message. */
+  void (*set_error)(const struct archload_frame* frame, const char* message);
+  void* error_context; /* the host's */
+} archload_frame;
+
+/* Plugin functions are re-entrant, and never throw, abort or exit. */
+typedef archload_status (*archload_op_fn)(const archload_frame* frame);
+typedef archload_status (*archload_scratch_fn)(const archload_frame* frame, uint64_t* bytes);
+typedef archload_status (*archload_init_fn)(const archload_frame* frame, void** state);
+
+/* Inputs on which `archload verify` compares the variants. */
+typedef struct archload_example {
+  uint32_t size;
+  const char* args; /* "out=f32[64,128], ids=i64[64]:0..100, eps=1e-6" */
+  double tolerance; /* the largest difference allowed, relative to the largest reference value */
+  /* Optional. Gets the arguments as CPU tensors holding random values, and may overwrite any. */
+  archload_op_fn generate;
+  const struct archload_example* next; /* the op's next example, or NULL */
+} archload_example;
+
+typedef struct archload_op_def {
+  uint32_t size;
+  const char* record; /* declared with ARCHLOAD_DECLARE_OP */
+  archload_op_fn call;
+  archload_scratch_fn scratch;      /* optional */
+  const archload_example* examples; /* optional */
+} archload_op_def;
+
+/* Owned by the plugin, with all that it points to, for the life of the process. */
+typedef struct archload_plugin_table {
+  uint32_t size;
+  uint32_t abi_version;
+  const char* manifest;              /* declared with ARCHLOAD_DECLARE_MANIFEST */
+  const archload_op_def* const* ops; /* ends with NULL */
+  archload_init_fn init;             /* optional; runs once for each device, before its first op */
+} archload_plugin_table;
+
+/* The only symbol that a plugin exports. Returns NULL to refuse the host. */
+__attribute__((visibility("default"))) const archload_plugin_table* archload_plugin_entry(
+    uint32_t host_abi_version);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* The manifest is an ELF section of NUL-terminated `key=value` records, which the host reads
+ * without running anything. The table points to each record, so the linker keeps them. */
+#define ARCHLOAD_MANIFEST_SECTION ".archload.manifest"
+#define ARCHLOAD_IN_MANIFEST __attribute__((used, section(ARCHLOAD_MANIFEST_SECTION)))
+
+#define ARCHLOAD_TEXT_(tokens) #tokens
+#define ARCHLOAD_TEXT(macro) ARCHLOAD_TEXT_(macro)
+
+#if defined(__CUDACC__) && !defined(ARCHLOAD_WITH_CUDA)
+#define ARCHLOAD_WITH_CUDA 1
+#endif
+
+#if defined(__CUDACC_VER_MAJOR__)
+#define ARCHLOAD_CUDA_TEXT_ \
+  ARCHLOAD_TEXT(__CUDACC_VER_MAJOR__) "." ARCHLOAD_TEXT(__CUDACC_VER_MINOR__)
+#elif defined(ARCHLOAD_CUDA_VERSION)
+#define ARCHLOAD_CUDA_TEXT_ ARCHLOAD_TEXT(ARCHLOAD_CUDA_VERSION)
+#elif defined(ARCHLOAD_WITH_CUDA)
+#error "ARCHLOAD_WITH_CUDA without nvcc needs the toolkit's version: -DARCHLOAD_CUDA_VERSION=13.0"
+#else
+#define ARCHLOAD_CUDA_TEXT_ "none"
+#endif
+
+#if defined(ARCHLOAD_FAST_MATH) || defined(__FAST_MATH__)
+#define ARCHLOAD_MATH_TEXT_ "fast"
+#else
+#define ARCHLOAD_MATH_TEXT_ "precise"
+#endif
+
+#ifdef ARCHLOAD_NO_CPU
+#define ARCHLOAD_CPU_TEXT_ "0"
+#else
+#define ARCHLOAD_CPU_TEXT_ "1"
+#endif
+
+/* clang-format off */
+#define ARCHLOAD_DECLARE_MANIFEST(variable, name, version)  \
+  ARCHLOAD_IN_MANIFEST static const char variable[] =       \
+      "name=" name "\0"                                     \
+      "version=" version "\0"                               \
+      "abi=" ARCHLOAD_TEXT(ARCHLOAD_ABI_VERSION) "\0"       \
+      "math=" ARCHLOAD_MATH_TEXT_ "\0"                      \
+      "cuda=" ARCHLOAD_CUDA_TEXT_ "\0"                      \
+      "cpu=" ARCHLOAD_CPU_TEXT_
+/* clang-format on */
+
+/* A schema reads "scale(Tensor! out, Tensor input, float factor=2, Tensor? bias=None)". The types
+ * are Tensor, bool, int, float and str; `!` marks a written tensor and `?` admits None. */
+#define ARCHLOAD_DECLARE_OP(variable, schema) \
+  ARCHLOAD_IN_MANIFEST static const char variable[] = "op=" schema
+
+#endif /* ARCHLOAD_PLUGIN_H_ */

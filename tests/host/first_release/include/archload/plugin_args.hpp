@@ -1,0 +1,189 @@
+// What an op receives, and how it reports an error.
+//
+// The authors' headers avoid the standard containers: <string> alone makes nvcc half as slow again.
+#pragma once
+
+#include <archload/plugin.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <archload/types.hpp>
+#include <exception>
+
+struct CUstream_st;  // what a cudaStream_t points to
+
+namespace archload {
+
+// Ends an op with an error for its caller. It never leaves the plugin.
+struct Failure : std::exception {
+  const char* what() const noexcept override { return message; }
+
+  archload_status status = ARCHLOAD_OP_FAILED;
+  char message[512] = {};
+};
+
+// Throws with a printf-style message. The host adds the plugin's and the op's name.
+[[noreturn]] __attribute__((format(printf, 2, 3))) inline void fail(archload_status status,
+                                                                    const char* format, ...) {
+  Failure failure;
+  failure.status = status;
+  va_list values;
+  va_start(values, format);
+  vsnprintf(failure.message, sizeof failure.message, format, values);
+  va_end(values);
+  throw Failure(failure);
+}
+
+// Rejects the caller's arguments with a printf-style message, whose values are only evaluated then.
+#define ARCHLOAD_REQUIRE(condition, ...) \
+  ((condition) ? void() : ::archload::fail(ARCHLOAD_INVALID_ARGUMENT, __VA_ARGS__))
+
+// A tensor that the op reads. Axes count from the end when negative; strides are in elements.
+class Tensor {
+ public:
+  // "[64, 4096]", for messages: pass `shape_text().text`.
+  struct ShapeText {
+    char text[ARCHLOAD_MAX_DIMS * 22 + 3];
+  };
+
+  Tensor() = default;
+  Tensor(const archload_tensor* raw, const char* name) : raw_(raw), name_(name) {}
+
+  const archload_tensor& raw() const { return *raw_; }
+  const char* name() const { return name_; }
+  Device device() const { return raw_->device; }
+  DType dtype() const { return raw_->dtype; }
+  int ndim() const { return raw_->ndim; }
+  int64_t size(int axis) const { return raw_->shape[checked_axis(axis)]; }
+  int64_t stride(int axis) const { return raw_->strides[checked_axis(axis)]; }
+
+  int64_t numel() const {
+    int64_t count = 1;
+    for (int axis = 0; axis < ndim(); ++axis) count *= raw_->shape[axis];
+    return count;
+  }
+
+  bool is_contiguous() const {
+    int64_t expected = 1;
+    for (int axis = ndim() - 1; axis >= 0; --axis) {
+      if (raw_->shape[axis] != 1 && raw_->strides[axis] != expected) return numel() == 0;
+      expected *= raw_->shape[axis];
+    }
+    return true;
+  }
+
+  const void* data() const { return raw_->data; }
+
+  // Fails unless T is the tensor's element type.
+  template <class T>
+  const T* data() const {
+    require_dtype(DTypeOf<T>::value);
+    return static_cast<const T*>(raw_->data);
+  }
+
+  ShapeText shape_text() const {
+    ShapeText shape{"["};
+    size_t length = 1;
+    for (int axis = 0; axis < ndim() && axis < ARCHLOAD_MAX_DIMS; ++axis) {
+      length += static_cast<size_t>(snprintf(shape.text + length, sizeof shape.text - length,
+                                             axis == 0 ? "%lld" : ", %lld",
+                                             static_cast<long long>(raw_->shape[axis])));
+    }
+    shape.text[length] = ']';
+    return shape;
+  }
+
+  void require_dtype(DType wanted) const {
+    ARCHLOAD_REQUIRE(dtype() == wanted, "'%s' must be %s, not %s", name_, dtype_name(wanted),
+                     dtype_name(dtype()));
+  }
+
+  void require_ndim(int wanted) const {
+    ARCHLOAD_REQUIRE(ndim() == wanted, "'%s' must be %d-dimensional, not %s", name_, wanted,
+                     shape_text().text);
+  }
+
+  void require_contiguous() const {
+    ARCHLOAD_REQUIRE(is_contiguous(), "'%s' must be contiguous", name_);
+  }
+
+  void require_shape_of(const Tensor& other) const {
+    bool same = ndim() == other.ndim();
+    for (int axis = 0; same && axis < ndim(); ++axis) {
+      same = raw_->shape[axis] == other.raw_->shape[axis];
+    }
+    ARCHLOAD_REQUIRE(same, "'%s' must have the shape of '%s', %s, not %s", name_, other.name_,
+                     other.shape_text().text, shape_text().text);
+  }
+
+ private:
+  int checked_axis(int axis) const {
+    ARCHLOAD_REQUIRE(axis >= -ndim() && axis < ndim(), "'%s' has shape %s, with no axis %d", name_,
+                     shape_text().text, axis);
+    return axis < 0 ? axis + ndim() : axis;
+  }
+
+  const archload_tensor* raw_ = nullptr;
+  const char* name_ = "";
+};
+
+// A tensor that the op writes, and may also read. The caller allocates it.
+class MutableTensor : public Tensor {
+ public:
+  using Tensor::Tensor;
+
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the writable form of the same
+  void* data() const { return raw().data; }
+
+  template <class T>
+  T* data() const {
+    require_dtype(DTypeOf<T>::value);
+    return static_cast<T*>(raw().data);
+  }
+};
+
+// An argument that may be None.
+template <class T>
+class Optional {
+ public:
+  Optional() = default;
+  Optional(T value) : value_(value), present_(true) {}
+
+  bool has_value() const { return present_; }
+  explicit operator bool() const { return present_; }
+  T value_or(T fallback) const { return present_ ? value_ : fallback; }
+  const T* operator->() const { return &**this; }
+
+  const T& operator*() const {
+    if (!present_) fail(ARCHLOAD_OP_FAILED, "the op used an optional argument that is None");
+    return value_;
+  }
+
+ private:
+  T value_{};
+  bool present_ = false;
+};
+
+// The first parameter of every op. On a GPU, `device()` is already the current CUDA device.
+class Context {
+ public:
+  explicit Context(const archload_frame* frame) : frame_(frame) {}
+
+  Device device() const { return frame_->device; }
+  bool on_gpu() const { return frame_->device.type == ARCHLOAD_DEVICE_CUDA; }
+  void* scratch() const { return frame_->scratch; }
+  uint64_t scratch_bytes() const { return frame_->scratch_bytes; }
+  CUstream_st* stream() const { return static_cast<CUstream_st*>(frame_->stream); }
+
+  // What the ARCHLOAD_INIT function returned for this device.
+  template <class State>
+  State& state() const {
+    if (frame_->state == nullptr) fail(ARCHLOAD_OP_FAILED, "no state: ARCHLOAD_INIT made none");
+    return *static_cast<State*>(frame_->state);
+  }
+
+ private:
+  const archload_frame* frame_;
+};
+
+}  // namespace archload

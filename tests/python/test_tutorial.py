@@ -1,0 +1,33 @@
+"""Follows docs/tutorial.md."""
+
+import re
+import shlex
+
+import archload
+from support import CHECKOUT, run
+
+
+def blocks(language):
+    tutorial = (CHECKOUT / "docs" / "tutorial.md").read_text()
+    return re.findall(rf"```{language}\n(.*?)```", tutorial, re.DOTALL)
+
+
+def test_the_tutorial_ends_with_a_trained_model(torch, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    new, verify = ([archload.command_path(), *shlex.split(line)[1:]] for line in blocks("sh"))
+    run(*new)
+    source = (tmp_path / "my_plugin" / "my_plugin.cu").read_text()
+    assert [code for code in blocks("cpp") if code not in source] == []
+
+    if not torch.cuda.is_available():
+        # Inductor would spend half a minute in the C++ compiler on PyTorch's own ops.
+        compile_ = torch.compile
+        monkeypatch.setattr(
+            torch, "compile", lambda *a, **k: compile_(*a, **k, backend="aot_eager")
+        )
+    names = {"__name__": __name__}
+    exec("\n".join(blocks("python")), names)
+    assert names["loss"] < 0.01
+    assert "archload_my_plugin.swish" in str(names["exported"].graph)
+    verdict = "Passed: 2 examples" if torch.cuda.is_available() else "No kernel ran"
+    assert verdict in run(*verify).stdout
