@@ -5,6 +5,7 @@ PyTorch takes gradients only for ops that write nothing, so both are needed.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 
 from ._autograd import Recorder, Values
 from ._errors import InvalidArgumentError
-from ._op import Op, Tracking
+from ._op import DivertedOp, Op
 from ._op_info import ArgInfo, is_made_to_return
 from ._plugin import Plugin
 from ._torch_hooks import note_written, tensors_in
@@ -27,19 +28,6 @@ def _device_of(named: Named) -> Any:
 def _unknown_scalar(kind: str) -> Any:
     shapes = torch.library.get_ctx()._shape_env
     return getattr(shapes, f"create_unbacked_sym{kind}")()
-
-
-class _Gate(Op):
-    """A form's autograd kernel. A plain call runs at once, without a second dispatch."""
-
-    _tracking = Tracking.ALWAYS
-    form: Form
-
-    def _call_traced(self, args: Values, kwargs: Named) -> Any:
-        recorder = self.form.recorder
-        return recorder.record(recorder.binder.bind(args, kwargs), self.form.run_below_autograd)
-
-    _call_with_autograd = _call_traced
 
 
 class Form:
@@ -70,8 +58,6 @@ class Form:
         self._is_in_order = self._positional == recorder.binder.names[
             : len(positional)
         ] and not any(arg.keyword_only for arg in positional)
-        self._gate = _Gate(op._plugin, op.name)
-        self._gate.form = self
         self.overload: Any = None
 
     def define(self, library: Any) -> None:
@@ -81,7 +67,7 @@ class Form:
             self._kernel if self._has_tensors else self._placed_kernel,
             "CompositeExplicitAutograd",
         )
-        library.impl(self.name, self._autograd_kernel, "Autograd")
+        library.impl(self.name, self._autograd_kernel(), "Autograd")
         torch.library.register_fake(
             f"{library.ns}::{self.name}", partial(Form._fake_kernel, self), lib=library
         )
@@ -112,10 +98,27 @@ class Form:
             return results
         return results[-1] if info.result else None
 
-    def _autograd_kernel(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not self._is_in_order:
-            args, kwargs = self.recorder.binder.split(tuple(self._named(args, kwargs).values()))
-        return self._own_results(self._gate._call(args, kwargs))
+    def _autograd_kernel(self) -> Callable[..., Any]:
+        """It runs a plain call itself, without a second dispatch."""
+        binder = self.recorder.binder
+        op = DivertedOp(self._op._plugin, self._op.name)
+        op.divert = lambda args, kwargs: self.recorder.record(
+            binder.bind(args, kwargs), self.run_below_autograd
+        )
+
+        def rearranging(*args: Any, **kwargs: Any) -> Any:
+            return self._own_results(
+                op._call(*binder.split(tuple(self._named(args, kwargs).values())))
+            )
+
+        def returning_nothing(*args: Any) -> None:
+            op(*args)
+
+        if self._keywords or not self._is_in_order:
+            return rearranging
+        if self._returns_outputs or not binder.outputs:
+            return op
+        return rearranging if binder.info.result else returning_nothing
 
     def _kernel(self, /, *args: Any, **kwargs: Any) -> Any:
         binder = self.recorder.binder

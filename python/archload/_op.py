@@ -5,18 +5,18 @@ from __future__ import annotations
 import sys
 
 from . import _core
-from ._compiling import find, is_compiling, key_of, runs_while_compiling
+from ._compiling import find, is_compiling, runs_while_compiling
 from ._devices import ANY, parse_device, parse_stream
 from ._errors import Error, InvalidArgumentError, error_for
 from ._op_info import help_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from inspect import Signature
     from typing import Any
 
     from ._autograd import Recorder
-    from ._custom_ops import CustomOp
     from ._plugin import Plugin
     from ._types import Device
 
@@ -62,7 +62,7 @@ class Op(_core.Op):
         self._device = device
         self._stream = stream
         self._recorder: Recorder | None = None
-        self._custom_op: CustomOp | None = None
+        self._is_placed = device[0] != ANY or stream is not None
 
     def on(self, device: Device = None, *, stream: object = None) -> Op:
         """The same op, with a device or a stream that replaces what the tensors imply.
@@ -77,7 +77,7 @@ class Op(_core.Op):
         )
 
     def tracked(self) -> Op:
-        """The same op, with every call seen by PyTorch's autograd, tracers and compiler."""
+        """The same op, with every call seen by PyTorch's autograd and tracers."""
         return TrackedOp(self._plugin, self.name, self._device, self._stream)
 
     @property
@@ -121,18 +121,11 @@ class Op(_core.Op):
         return self._recorder.call(args, kwargs)
 
     def _call_traced(self, args: Args, kwargs: Kwargs) -> Any:
-        return self._as_custom_op().call(args, kwargs)
-
-    def _as_custom_op(self) -> CustomOp:
-        if self._custom_op is None:
-            if (self._device[0], self._stream) != (ANY, None):
-                raise InvalidArgumentError(
-                    f"{self._plugin.name}.{self.name}: an op placed by on() cannot be traced"
-                )
-            from ._registration import custom_op_for
-
-            self._custom_op = custom_op_for(self._plugin, self.name)
-        return self._custom_op
+        if self._is_placed:
+            raise InvalidArgumentError(
+                f"{self._plugin.name}.{self.name}: an op placed by on() cannot be traced"
+            )
+        return self._plugin._custom_op(self.name).call(args, kwargs)
 
     def _cannot_pass(
         self, args: Args, kwargs: Kwargs, which: int | str | None, cause: Exception | None
@@ -171,28 +164,40 @@ class Op(_core.Op):
         raise error_for(status, f"{message}: {reason}", None) from cause
 
 
+class TrackedOp(Op):
+    __doc__ = _Doc("An op whose every call PyTorch's autograd and tracers see.")  # type: ignore[assignment]
+    _tracking = Tracking.ALWAYS
+
+
 class UntrackedOp(Op):
     """What autograd and the dispatcher run in the end."""
 
     _tracking = Tracking.NEVER
 
 
+class DivertedOp(TrackedOp):
+    """Runs a plain call at once, and gives `divert` those that PyTorch must see."""
+
+    divert: Callable[[Args, Kwargs], Any]
+
+    def _call_traced(self, args: Args, kwargs: Kwargs) -> Any:
+        return self.divert(args, kwargs)
+
+    _call_with_autograd = _call_traced
+
+
 @runs_while_compiling
-def _register(key: str) -> None:
-    find(key)._as_custom_op()
+def _register(plugin_key: str, name: str) -> None:
+    find(plugin_key)._custom_op(name)
 
 
-class TrackedOp(Op):
-    __doc__ = _Doc("An op that PyTorch's autograd, tracers and compiler see.")  # type: ignore[assignment]
-    _tracking = Tracking.ALWAYS
+def _call_in_python(op: Op, /, *args: object, **kwargs: object) -> Any:
+    if not is_compiling() or op._is_placed:
+        return op._call(args, kwargs)
+    _register(op._plugin._key, op.name)
+    return op._plugin._custom_ops[op.name].call(args, kwargs)
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self._key = key_of(self)
 
-    # In Python, which costs a little, since torch.compile cannot look into the native call.
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        if is_compiling():
-            _register(self._key)
-            return self._custom_op.call(args, kwargs)  # type: ignore[union-attr]
-        return self._call(args, kwargs)
+# torch.compile traces `__call__`, and cannot see into a native one. Python itself goes on using the
+# native slot, which does the same half a microsecond sooner.
+_core.add_beside_slot(Op, "__call__", _call_in_python)

@@ -5,22 +5,27 @@ from __future__ import annotations
 from . import _core
 from ._compiling import find, key_of, runs_while_compiling
 from ._devices import parse_device
-from ._errors import Error, NoSuchOpError
-from ._op import Op
+from ._errors import Error, NoSuchOpError, UnusableError
+from ._op import Op, TrackedOp
 from ._op_info import OpInfo, is_made_to_return, list_ops
 from ._paths import as_list, with_own_site_packages
 from ._report import Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ._custom_ops import CustomOp
     from ._types import Device, Paths, Texts
 
 
+# All at once, here and for custom ops, as the compiler reads a dictionary only once in a trace.
 @runs_while_compiling
-def _add_attribute(key: str, name: str) -> None:
+def _add_ops_as_attributes(key: str, wanted: str) -> None:
     plugin = find(key)
-    is_tracked = is_made_to_return(plugin._info(name))
-    plugin.__dict__[name] = Op(plugin, name).tracked() if is_tracked else Op(plugin, name)
+    plugin._info(wanted)
+    for name, info in plugin._declared.items():
+        if not (name.startswith("_") or hasattr(type(plugin), name)):
+            kind = TrackedOp if is_made_to_return(info) else Op
+            plugin.__dict__.setdefault(name, kind(plugin, name))
 
 
 class Plugin:
@@ -35,6 +40,7 @@ class Plugin:
         self._options = options
         self._handle = _core.Plugin(name, options)
         self._declared: dict[str, OpInfo] = {}
+        self._custom_ops: dict[str, CustomOp] = {}
         self._key = key_of(self)
         self._torch_namespace = "archload_" + name.replace("-", "_")  # where tracing registers ops
 
@@ -71,6 +77,15 @@ class Plugin:
             raise NoSuchOpError(f"{self.name} has no op {name!r}. Its ops are: {names}")
         return self._declared[name]
 
+    def _custom_op(self, name: str) -> CustomOp:
+        if unreadable := self._info(name).unreadable:
+            raise UnusableError(f"{self.name}.{name}: needs a newer archload: {unreadable}")
+        if not self._custom_ops:
+            from ._registration import custom_ops_for
+
+            self._custom_ops = custom_ops_for(self)
+        return self._custom_ops[name]
+
     def _selects_like(self, other: Plugin) -> bool:
         # site_packages follows sys.path, which can grow between two equal calls of open.
         ignored = {"site_packages": None}
@@ -80,7 +95,7 @@ class Plugin:
         # Copying, pickling and notebooks probe for such names, which must not start a search.
         if name.startswith("_"):
             raise AttributeError(name)
-        _add_attribute(self._key, name)
+        _add_ops_as_attributes(self._key, name)
         op: Op = self.__dict__[name]
         return op
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ._custom_ops import CustomOp
-from ._errors import InvalidArgumentError, UnusableError
+from ._errors import InvalidArgumentError
 from ._plugin import Plugin
 
 
@@ -60,10 +60,8 @@ def register(plugin: Plugin, namespace: str) -> None:
             )
 
 
-def custom_op_for(plugin: Plugin, name: str) -> CustomOp:
+def custom_ops_for(plugin: Plugin) -> dict[str, CustomOp]:
     """For a tracer. The namespace is the plugin's own, numbered if other options hold that."""
-    if unreadable := plugin._info(name).unreadable:
-        raise UnusableError(f"{plugin.name}.{name}: needs a newer archload: {unreadable}")
     with _lock:
         for number in itertools.count(1):
             key = (plugin._torch_namespace + f"_{number}" * (number > 1), plugin.name)
@@ -71,4 +69,4 @@ def custom_op_for(plugin: Plugin, name: str) -> CustomOp:
                 _registered[key] = _define(plugin, key[0])
             if plugin._selects_like(_registered[key].plugin):
                 break
-        return _registered[key].ops[name]
+        return _registered[key].ops

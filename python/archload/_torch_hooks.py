@@ -9,26 +9,18 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
+import torch.utils._python_dispatch
 
-_is_function_mode_enabled = torch._C._is_torch_function_mode_enabled
-
-
-def _is_watched_above_the_dispatcher() -> bool:
-    return forward_ad._current_level >= 0 or (
-        _is_function_mode_enabled() and torch._ops._len_torch_dispatch_stack_pre_dispatch() > 0
-    )
-
-
-# Each says whether something must see every op.
-watchers = (
-    torch._C._len_torch_dispatch_stack,
-    torch._C._is_tracing,
-    _is_watched_above_the_dispatcher,
-)
+forward_ad = torch.autograd.forward_ad
+python_dispatch = torch.utils._python_dispatch
+dispatch_mode_count = torch._C._len_torch_dispatch_stack
+is_tracing = torch._C._is_tracing
 is_grad_enabled = torch.is_grad_enabled
 is_neg = torch.Tensor.is_neg
 storage_offset = torch.Tensor.storage_offset
+increment_versions: Any = torch._C._increment_version
+if torch.__version__ < "2.5":  # where it takes one tensor
+    increment_versions = lambda tensors: [*map(torch.autograd.graph.increment_version, tensors)]  # noqa: E731
 
 
 def tensors_in(value: object) -> list[torch.Tensor]:
@@ -39,8 +31,7 @@ def tensors_in(value: object) -> list[torch.Tensor]:
 
 def note_written(value: object) -> None:
     """So that autograd refuses a gradient that needs the values from before."""
-    for tensor in tensors_in(value):
-        torch.autograd.graph.increment_version(tensor)
+    increment_versions(tensors_in(value))
 
 
 def needs_the_dispatcher(value: object) -> bool:

@@ -67,7 +67,7 @@ class PythonCall {
     const TorchApi& torch = torch_api();
     if (torch.is_watched()) return hand_over("_call_traced");
     const auto requires_grad = [&](nb::handle tensor) { return torch.requires_grad(tensor); };
-    if (torch.is_grad_enabled() && arguments_.any_torch_tensor(requires_grad)) {
+    if (arguments_.any_torch_tensor(requires_grad) && torch.is_grad_enabled()) {
       return hand_over("_call_with_autograd");
     }
     nb::object results = launch();
@@ -210,6 +210,11 @@ PyObject* call_slot(PyObject* self, PyObject* positional, PyObject* named) noexc
 }  // namespace
 
 void bind_op(nb::module_& module) {
+  // Adds a method to a class, and leaves the class's slots as they are.
+  module.def("add_beside_slot", [](nb::handle type, const nb::str& name, nb::handle method) {
+    checked(PyObject_GenericGetDict(type.ptr(), nullptr))[name] = method;
+    PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
+  });
   static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)},
                                       {0, nullptr}};
   nb::class_<PlacedOp>(module, "Op", nb::type_slots(slots))

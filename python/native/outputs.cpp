@@ -1,5 +1,8 @@
 #include "outputs.hpp"
 
+#include <algorithm>
+#include <span>
+
 namespace archload::python {
 namespace {
 
@@ -37,10 +40,10 @@ archload_status Outputs::allocate(void* context, uint32_t index, archload_tensor
   return ARCHLOAD_OUT_OF_MEMORY;
 }
 
-Maker Outputs::maker_for(const archload_tensor& wanted) const {
+Maker& Outputs::maker_for(const archload_tensor& wanted) {
   const TensorType* type = arguments_.leader();
   if (type != nullptr && !named_stream_) {
-    for (const Maker& maker : type->makers) {
+    for (Maker& maker : type->makers) {
       if (maker.dtype == wanted.dtype && maker.device == wanted.device) return maker;
     }
   }
@@ -52,16 +55,26 @@ Maker Outputs::maker_for(const archload_tensor& wanted) const {
           .attr("maker")(type != nullptr ? arguments_.leading_tensor() : nb::handle(Py_None),
                          from_text(name_of(wanted.dtype)), gpu, stream);
   Maker maker{wanted.dtype, wanted.device, found[0], found[1]};
-  if (type != nullptr && !named_stream_) type->makers.push_back(maker);
-  return maker;
+  if (type == nullptr || named_stream_) return single_use_maker_.emplace(std::move(maker));
+  return type->makers.emplace_front(std::move(maker));
 }
 
 void* Outputs::make(uint32_t index, const archload_tensor& wanted) {
-  const Maker maker = maker_for(wanted);
-  if (made_.size() <= index) made_.resize(index + 1);
-  const nb::object& made = made_[index] =
-      maker.make(to_tuple(wanted.shape, wanted.ndim), to_tuple(wanted.strides, wanted.ndim),
-                 maker.dtype_object);
+  Maker& maker = maker_for(wanted);
+  if (!maker.shape.is_valid() ||
+      !std::ranges::equal(maker.sizes, std::span(wanted.shape, static_cast<size_t>(wanted.ndim)))) {
+    // Making a tuple can let another thread run, so the three change together afterwards.
+    nb::object shape = to_tuple(wanted.shape, wanted.ndim);
+    nb::object strides = to_tuple(wanted.strides, wanted.ndim);
+    maker.sizes.assign(wanted.shape, wanted.shape + wanted.ndim);
+    maker.shape = std::move(shape);
+    maker.strides = std::move(strides);
+  }
+  const nb::object shape = maker.shape;
+  const nb::object strides = maker.strides;
+  while (made_count_ <= index) made_[made_count_++] = nullptr;
+  const nb::handle made = made_[index] =
+      maker.make(shape, strides, maker.dtype_object).release().ptr();
   const TensorType* type = tensor_type_of(made);
   if (type == nullptr || type->is_stand_in)
     refuse(PyExc_TypeError, "the framework made no real tensor");

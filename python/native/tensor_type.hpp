@@ -1,6 +1,9 @@
 // How tensors of one Python type reach an op. Worked out once for each type.
 #pragma once
 
+#include <forward_list>
+#include <vector>
+
 #include "bindings.hpp"
 #include "dlpack.hpp"
 
@@ -12,6 +15,10 @@ struct Maker {
   Device device;
   nb::object make;
   nb::object dtype_object;
+  // The latest output's, as the next one usually has the same.
+  std::vector<int64_t> sizes{};
+  nb::object shape{};
+  nb::object strides{};
 };
 
 struct TensorType {
@@ -22,7 +29,7 @@ struct TensorType {
   bool immutable = false;
   bool is_torch = false;
   bool is_stand_in = false;  // a fake or wrapper tensor, whose data pointer means nothing
-  mutable std::vector<Maker> makers{};
+  mutable std::forward_list<Maker> makers{};
 };
 
 // Null if the object is not a tensor. Needs the GIL.

@@ -1,26 +1,39 @@
 #include "torch_api.hpp"
 
-#include <algorithm>
+#include "tensor_type.hpp"
 
 namespace archload::python {
 namespace {
 
-bool is_true(const nb::object& value) { return static_cast<bool>(nb::bool_(value)); }
+bool is_true(nb::handle value) { return value.is(Py_True); }
+
+nb::object interned(const char* name) { return checked(PyUnicode_InternFromString(name)); }
 
 }  // namespace
 
-TorchApi::TorchApi() : requires_grad_name_(checked(PyUnicode_InternFromString("requires_grad"))) {
-  const nb::object hooks = nb::module_::import_("archload._torch_hooks");
-  for (const nb::handle watcher : hooks.attr("watchers")) watchers_.push_back(nb::borrow(watcher));
-  is_grad_enabled_ = hooks.attr("is_grad_enabled");
-  is_neg_ = hooks.attr("is_neg");
-  storage_offset_ = hooks.attr("storage_offset");
-  note_written_ = hooks.attr("note_written");
+TorchApi::Variable::Variable(nb::handle module, const char* variable)
+    : globals(module.attr("__dict__")), name(interned(variable)) {}
+
+nb::handle TorchApi::Variable::value() const {
+  PyObject* found = PyDict_GetItem(globals.ptr(), name.ptr());
+  return found != nullptr ? found : Py_None;
 }
 
+TorchApi::TorchApi(const nb::object& hooks)
+    : is_in_dispatch_mode_(hooks.attr("python_dispatch"), "_is_in_torch_dispatch_mode"),
+      forward_mode_level_(hooks.attr("forward_ad"), "_current_level"),
+      dispatch_mode_count_(hooks.attr("dispatch_mode_count")),
+      is_tracing_(hooks.attr("is_tracing")),
+      is_grad_enabled_(hooks.attr("is_grad_enabled")),
+      requires_grad_name_(interned("requires_grad")),
+      is_neg_(hooks.attr("is_neg")),
+      storage_offset_(hooks.attr("storage_offset")),
+      increment_versions_(hooks.attr("increment_versions")) {}
+
+// The variable also covers modes above the dispatcher, and the count those of this very thread.
 bool TorchApi::is_watched() const {
-  return std::ranges::any_of(watchers_,
-                             [](const nb::object& watcher) { return is_true(watcher()); });
+  return is_true(is_in_dispatch_mode_.value()) || nb::cast<int>(forward_mode_level_.value()) >= 0 ||
+         nb::cast<int>(dispatch_mode_count_()) > 0 || is_true(is_tracing_());
 }
 
 bool TorchApi::is_grad_enabled() const { return is_true(is_grad_enabled_()); }
@@ -35,13 +48,19 @@ uint64_t TorchApi::storage_offset(nb::handle tensor) const {
   return nb::cast<uint64_t>(storage_offset_(tensor));
 }
 
-void TorchApi::note_written(nb::handle value) const { note_written_(value); }
+void TorchApi::note_written(nb::handle value) const {
+  if (const TensorType* type = tensor_type_of(value)) {
+    if (type->is_torch) increment_versions_(checked(PyTuple_Pack(1, value.ptr())));
+  } else if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) {
+    for (const nb::handle item : value) note_written(item);
+  }
+}
 
 // No static with an initialiser: its lock would be held across an import, which gives up the GIL.
 // Never destroyed, as that would happen after Python has gone.
 const TorchApi& torch_api() {
   static const TorchApi* api = nullptr;
-  if (api == nullptr) api = new TorchApi;
+  if (api == nullptr) api = new TorchApi(nb::module_::import_("archload._torch_hooks"));
   return *api;
 }
 

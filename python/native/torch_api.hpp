@@ -7,8 +7,6 @@ namespace archload::python {
 
 class TorchApi {
  public:
-  TorchApi();
-
   // Whether a tracer or a dispatch mode must see each op.
   bool is_watched() const;
   bool is_grad_enabled() const;
@@ -19,12 +17,27 @@ class TorchApi {
   void note_written(nb::handle value) const;
 
  private:
-  std::vector<nb::object> watchers_;
+  // A module's variable, whose value may change.
+  struct Variable {
+    Variable(nb::handle module, const char* variable);
+    nb::handle value() const;
+
+    nb::object globals;
+    nb::object name;
+  };
+
+  explicit TorchApi(const nb::object& hooks);
+  friend const TorchApi& torch_api();
+
+  Variable is_in_dispatch_mode_;
+  Variable forward_mode_level_;
+  nb::object dispatch_mode_count_;
+  nb::object is_tracing_;
   nb::object is_grad_enabled_;
   nb::object requires_grad_name_;
   nb::object is_neg_;
   nb::object storage_offset_;
-  nb::object note_written_;
+  nb::object increment_versions_;
 };
 
 // Only once a tensor of PyTorch has turned up. Needs the GIL.

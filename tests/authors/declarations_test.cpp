@@ -15,9 +15,11 @@ TEST_F(Author, AWrongDeclarationFailsToCompileAndNamesItsOp) {
     ARCHLOAD_OP(b, "x, out")
     ARCHLOAD_RETURNS(b, "x = f32[1]")
     ARCHLOAD_OP(c, "x, out")
-    ARCHLOAD_RETURNS(c, "out = f32[?]") ARCHLOAD_OP(d, "grad_out, grad_y") ARCHLOAD_BACKWARD(a, d)
-        ARCHLOAD_OP(e, "x, out") ARCHLOAD_BACKWARD(e, absent) ARCHLOAD_OP(right, "x, out")
-            ARCHLOAD_RETURNS(right, "out = x.dtype[min(x.numel, 2)] by default"))c++");
+    ARCHLOAD_RETURNS(c, "out = f32[?]")
+    ARCHLOAD_OP(d, "grad_out, grad_y")
+    ARCHLOAD_BACKWARD(a, d)
+    ARCHLOAD_OP(e, "x, out") ARCHLOAD_BACKWARD(e, absent) ARCHLOAD_OP(right, "x, out")
+        ARCHLOAD_RETURNS(right, "out = x.dtype[min(x.numel, 2)] by default"))c++");
   const Result result = run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-fsyntax-only",
                              "-I" ARCHLOAD_TEST_SOURCE_DIR "/include", source});
   EXPECT_MENTIONS(result.err, "ARCHLOAD_RETURNS(a) has a name that is neither",

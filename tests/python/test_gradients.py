@@ -123,7 +123,7 @@ def test_compiled_code_gives_the_same_results_and_gradients(torch, ops, leaf, co
 def test_compiled_code_without_a_gradient_fails_in_the_backward_pass_only(
     torch, returning, leaf, compiled
 ):
-    scale_each = returning.scale_each.tracked()
+    scale_each = returning.op("scale_each")
 
     def in_place(x):
         y = x + 0
@@ -210,7 +210,8 @@ def test_compiling_needs_no_earlier_use_of_the_plugin(torch, returning_root):
     code = """
         import torch
         ops = archload.open("returning_ops")
-        compiled = torch.compile(lambda x: ops.product(x, x), fullgraph=True, backend="eager")
-        assert compiled(torch.full([2], 3.0)).tolist() == [9, 9]
+        both = lambda x: ops.product(x, ops.negate(x=x))
+        compiled = torch.compile(both, fullgraph=True, backend="eager")
+        assert compiled(torch.full([2], 3.0)).tolist() == [-9, -9]
     """
     run_python(code, ARCHLOAD_PATH=returning_root)
