@@ -1,11 +1,11 @@
-add_executable(ops_test backend.cpp instance.cpp instances.cpp reference.cpp
-  errors_test.cpp meaning_test.cpp rules_test.cpp variants_test.cpp)
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+add_executable(ops_test backend.cpp cases.cpp instance.cpp judge.cpp ${tests})
 target_compile_features(ops_test PRIVATE cxx_std_20)
 target_link_libraries(ops_test PRIVATE archload::archload GTest::gtest_main)
 add_dependencies(ops_test common_ops)
 # Only the code that loops over elements is worth the time that optimising takes.
-set_source_files_properties(errors_test.cpp meaning_test.cpp rules_test.cpp variants_test.cpp
-  instances.cpp backend.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(errors_test.cpp rules_test.cpp variants_test.cpp backend.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
 
 get_target_property(variants common_ops ARCHLOAD_VARIANTS)
 list(TRANSFORM variants REPLACE "common_ops_(.*)" "\"\\1\"")
@@ -14,6 +14,7 @@ set_source_files_properties(backend.cpp PROPERTIES COMPILE_DEFINITIONS "BUILT_VA
 
 if(ARCHLOAD_CUDA AND CMAKE_CUDA_COMPILER_LOADED)
   target_sources(ops_test PRIVATE gpu.cu)
+  target_link_libraries(ops_test PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(ops_test PROPERTIES CUDA_ARCHITECTURES "75-virtual;90" CUDA_STANDARD 17)
 else()
   target_sources(ops_test PRIVATE no_gpu.cpp)

@@ -2,13 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "instances.hpp"
+#include "cases.hpp"
 
 namespace ops_test {
 namespace {
-
-using archload::kBFloat16;
-using archload::kFloat32;
 
 class Refuses : public BackendTest {
  protected:
@@ -33,7 +30,7 @@ class Refuses : public BackendTest {
   // Spoils each tensor of each op in turn, where `spoil` returns true.
   template <class Spoil>
   static void spoil_each_tensor(Spoil spoil) {
-    for (const char* op : kOps) {
+    for (const std::string& op : all_ops()) {
       const Instance good = make(op, kBFloat16, {3}, 16);
       for (const Arg& arg : good.args) {
         Instance bad = good;
@@ -75,6 +72,10 @@ TEST_P(Refuses, MixedDtypes) {
                                  {"silu_and_mul", "out"},
                                  {"rotary_embedding", "key"},
                                  {"rotary_embedding", "cos_sin_cache"},
+                                 {"apply_rope_with_cos_sin_cache_inplace", "cos_sin_cache"},
+                                 {"fused_inplace_qknorm", "k_weight"},
+                                 {"store_cache", "v_cache"},
+                                 {"moe_sum", "output_tensor"},
                                  {"merge_state_v2", "v_b"},
                                  {"merge_state_v2", "s_b"},
                                  {"top_p_renorm_probs", "out"}}) {
@@ -86,8 +87,10 @@ TEST_P(Refuses, MixedDtypes) {
 
 TEST_P(Refuses, TooFewRows) {
   spoil_each_tensor([](Arg& tensor) {
-    // These set the number of rows, so it is the others that would be named.
-    const std::string models = " input positions gating_output v_a probs cos_sin_cache ";
+    // These set the number of rows, or may have any.
+    const std::string models =
+        " input positions gating_output v_a probs cos_sin_cache cumsum_buffer ";
+    if (tensor.name == "topk_ids" && !tensor.written) return false;
     Shape shape = tensor.shape;
     --shape[0];
     reshape(tensor, shape);
@@ -112,6 +115,11 @@ TEST_P(Refuses, WrongShapes) {
   expect_shape_refused("topk_softmax", "topk_ids", {3, 7});
   expect_shape_refused("merge_state_v2", "s_merged", {3, 2, 1});
   expect_shape_refused("top_k_renorm_probs", "probs", {48});
+  expect_shape_refused("fused_inplace_qknorm", "k", {3, 2, 8});
+  expect_shape_refused("store_cache", "k_cache", {5, 31});
+  expect_shape_refused("per_token_group_quant", "output_s", {3, 2});
+  expect_shape_refused("moe_sum", "output_tensor", {3, 17});
+  expect_shape_refused("apply_token_bitmask_inplace", "bitmask", {3, 0});
 }
 
 TEST_P(Refuses, BadOptionalTensors) {
@@ -135,6 +143,22 @@ TEST_P(Refuses, BadScalars) {
   expect_scalar_refused("top_k_renorm_probs", "top_k", 0);
   expect_scalar_refused("top_p_renorm_probs", "top_p", 0.0);
   expect_scalar_refused("top_p_renorm_probs", "top_p", NAN);
+  expect_scalar_refused("apply_rope_with_cos_sin_cache_inplace", "rope_dim", 8);
+  expect_scalar_refused("qk_norm_rope_store", "k_weight", nullptr);
+  expect_scalar_refused("qk_norm_rope_store", "indices", nullptr);
+  for (const int size : {8, 32, 512})
+    expect_scalar_refused("per_token_group_quant", "group_size", size);
+  expect_scalar_refused("moe_fused_gate", "topk", 7);
+  expect_scalar_refused("moe_fused_gate", "scoring_func", "tanh");
+  expect_scalar_refused("moe_fused_gate", "num_fused_shared_experts", 8);
+  expect_scalar_refused("moe_fused_gate", "num_expert_group", 3);
+  expect_scalar_refused("moe_fused_gate", "topk_group", 0);
+  expect_scalar_refused("moe_align_block_size", "num_experts", 1 << 20);
+  expect_scalar_refused("moe_align_block_size", "block_size", 0);
+  expect_scalar_refused("sample", "seeds", nullptr);
+  expect_scalar_refused("sample", "temperature", -1.0);
+  expect_scalar_refused("sample", "top_p", NAN);
+  expect_scalar_refused("sample", "min_p", 1.5);
 }
 
 TEST_P(Refuses, GapsWithinARow) {
@@ -153,16 +177,17 @@ TEST_P(Refuses, ThreeLevelsOfRows) {
 TEST_P(Refuses, OutputsThatOverlapThemselves) {
   spoil_each_tensor([](Arg& tensor) {
     --tensor.strides[0];
-    return tensor.written;
+    return tensor.written && tensor.shape[0] > 1;
   });
 }
 
 TEST_P(Refuses, OutputsThatOverlapAnotherTensor) {
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     const Instance good = make(op, kBFloat16, {3}, 16);
     for (const Arg& output : good.args) {
       for (const Arg& other : good.args) {
-        if (!output.written || !other.is_tensor || &other == &output) continue;
+        if (!output.written || !other.is_tensor || &other == &output || other.count() == 1)
+          continue;
         Instance bad = good;
         bad[output.name].storage = other.storage;
         bad[output.name].offset = 1;
@@ -184,7 +209,7 @@ TEST_P(Refuses, InPlaceWhereItWouldRace) {
 }
 
 TEST_P(Refuses, BadAddressesAndDevices) {
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     const Instance instance = make(op, kFloat32, {3}, 16);
     const Arg& last = *std::find_if(instance.args.rbegin(), instance.args.rend(),
                                     [](const Arg& arg) { return arg.is_tensor; });

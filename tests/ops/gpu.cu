@@ -1,3 +1,6 @@
+#include <cuda.h>
+#include <dlfcn.h>
+
 #include <memory>
 #include <stdexcept>
 
@@ -15,7 +18,7 @@ void check(cudaError_t error) {
 }
 
 struct Transfers {
-  Transfer each[8];
+  Transfer each[12];
 };
 
 __global__ void transfer_late_kernel(Transfers transfers) {
@@ -67,6 +70,42 @@ void* side_stream() {
   static cudaStream_t stream = nullptr;
   if (stream == nullptr) check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   return stream;
+}
+
+void synchronize(void* stream) { check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream))); }
+
+std::vector<void*> green_streams() {
+  std::vector<void*> streams;
+#if CUDART_VERSION >= 12050
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+#define DRIVER(name) reinterpret_cast<decltype(&name)>(dlsym(driver, #name))
+  if (DRIVER(cuGreenCtxStreamCreate) == nullptr) return streams;
+  const auto require = [](CUresult result) {
+    if (result != CUDA_SUCCESS) throw std::runtime_error("driver error " + std::to_string(result));
+  };
+  const auto add = [&](CUdevResource part) {
+    CUdevResourceDesc description = nullptr;
+    CUgreenCtx context = nullptr;
+    CUstream stream = nullptr;
+    require(DRIVER(cuDevResourceGenerateDesc)(&description, &part, 1));
+    require(DRIVER(cuGreenCtxCreate)(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    require(DRIVER(cuGreenCtxStreamCreate)(&stream, context, CU_STREAM_NON_BLOCKING, 0));
+    streams.push_back(stream);
+  };
+  check(cudaFree(nullptr));
+  CUdevResource whole{};
+  require(DRIVER(cuDeviceGetDevResource)(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
+  for (const unsigned flags : {0U, unsigned{CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING}}) {
+    CUdevResource part{};
+    CUdevResource rest{};
+    unsigned parts = 1;
+    require(DRIVER(cuDevSmResourceSplitByCount)(&part, &parts, &whole, &rest, flags, 8));
+    add(part);
+    if (rest.sm.smCount > 0) add(rest);
+  }
+#undef DRIVER
+#endif
+  return streams;
 }
 
 Graph capture(void* raw_stream, const std::function<void()>& work) {

@@ -22,6 +22,11 @@ void set_device(int index);
 // Does not synchronise with the default stream.
 void* side_stream();
 
+void synchronize(void* stream);
+
+// Streams of small parts of the GPU. None if the toolkit or the driver cannot split it.
+std::vector<void*> green_streams();
+
 struct Graph {
   size_t nodes = 0;
   size_t programmatic_edges = 0;

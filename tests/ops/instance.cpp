@@ -16,6 +16,7 @@ auto with_type(DType dtype, Function function) {
   if (dtype == archload::kBFloat16) return function(archload::BFloat16{});
   if (dtype == archload::kFloat8E4M3) return function(archload::Float8E4M3{});
   if (dtype == archload::kFloat32) return function(float{});
+  if (dtype == archload::kInt8) return function(int8_t{});
   if (dtype == archload::kInt32) return function(int32_t{});
   if (dtype == archload::kInt64) return function(int64_t{});
   return function(double{});
@@ -87,6 +88,16 @@ const Arg& Instance::operator[](const std::string& name) const {
 
 Arg& Instance::operator[](const std::string& name) {
   return const_cast<Arg&>(std::as_const(*this)[name]);
+}
+
+bool Instance::has(const std::string& name) const {
+  return std::ranges::find(args, name, &Arg::name) != args.end();
+}
+
+void Instance::put(Arg tensor) {
+  Arg& old = (*this)[tensor.name];
+  tensor.written = old.written;
+  old = std::move(tensor);
 }
 
 std::vector<char> image_of(const Arg& tensor) {

@@ -21,6 +21,7 @@ struct Arg {
   archload_value scalar{};  // unless it is a tensor
   bool is_tensor = false;
   bool written = false;
+  bool has_rows = false;  // the call's leading axes, unlike a weight or a table
   DType dtype{};
   Shape shape{};
   Shape strides{};
@@ -41,6 +42,14 @@ struct Instance {
 
   Arg& operator[](const std::string& name);
   const Arg& operator[](const std::string& name) const;
+
+  bool has(const std::string& name) const;
+  bool has_tensor(const std::string& name) const { return has(name) && (*this)[name].is_tensor; }
+  int64_t integer(const std::string& name) const { return (*this)[name].scalar.as.integer; }
+  double real(const std::string& name) const { return (*this)[name].scalar.as.real; }
+
+  // Gives an argument a new tensor, which is written if the old one was.
+  void put(Arg tensor);
 
   template <class T>
   void set(const std::string& name, const T& scalar) {

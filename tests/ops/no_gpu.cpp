@@ -16,6 +16,8 @@ void copy(void*, const void*, size_t) { unavailable(); }
 int current_device() { unavailable(); }
 void set_device(int) { unavailable(); }
 void* side_stream() { unavailable(); }
+void synchronize(void*) { unavailable(); }
+std::vector<void*> green_streams() { unavailable(); }
 Graph capture(void*, const std::function<void()>&) { unavailable(); }
 void transfer_late(void*, const std::vector<Transfer>&) { unavailable(); }
 

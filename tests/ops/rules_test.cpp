@@ -1,22 +1,19 @@
 // The rules that hold for every op.
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
+#include "cases.hpp"
 #include "gpu.hpp"
-#include "instances.hpp"
-#include "reference.hpp"
 
 namespace ops_test {
 namespace {
-
-using archload::kBFloat16;
-using archload::kFloat32;
 
 class EveryOp : public BackendTest {
  protected:
   template <class Arrange>
   static void check_all(std::initializer_list<int64_t> widths, int64_t rows, Arrange arrange) {
-    for (const char* op : kOps) {
+    for (const std::string& op : all_ops()) {
       for (const DType dtype : kDtypes) {
         for (const int64_t width : widths) {
           Instance instance = make(op, dtype, {rows}, width);
@@ -42,7 +39,7 @@ bool same_bits(const Instance& a, const Instance& b) {
 TEST_P(EveryOp, IsInThisSuite) {
   std::vector<std::string> names;
   for (const auto& op : backend().plugin().ops(backend().device())) names.push_back(op.name);
-  EXPECT_TRUE(std::ranges::is_permutation(names, kOps)) << testing::PrintToString(names);
+  EXPECT_TRUE(std::ranges::is_permutation(names, all_ops())) << testing::PrintToString(names);
 }
 
 TEST_P(EveryOp, NarrowWidths) {
@@ -56,7 +53,7 @@ TEST_P(EveryOp, VeryWideRows) { check_all({16384, 18433, 32768, 40001}, 2); }
 
 // Enough that the launch rules for large problems apply, and the last block is not full.
 TEST_P(EveryOp, ManyRows) {
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     for (const auto& [rows, width] : {std::pair{4099, 72}, {9001, 13}, {301, 1032}}) {
       expect_runs_right(backend(), make(op, kBFloat16, {rows}, width));
     }
@@ -83,7 +80,7 @@ TEST_P(EveryOp, AllTensorsMisaligned) {
 
 // Each pointer and each stride must have its say in the width of the accesses.
 TEST_P(EveryOp, OneTensorMisalignedOrPadded) {
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     for (const DType dtype : {kBFloat16, kFloat32}) {
       const Instance dense = make(op, dtype, {3}, 320);
       for (const Arg& arg : dense.args) {
@@ -102,7 +99,7 @@ TEST_P(EveryOp, OneTensorMisalignedOrPadded) {
 TEST_P(EveryOp, RowsInReverseOrder) {
   check_all({48, 129}, 4, [](Instance& instance) {
     for (Arg& arg : instance.args) {
-      if (!has_rows(arg)) continue;
+      if (!arg.has_rows) continue;
       arg.offset = (arg.shape[0] - 1) * arg.strides[0];
       arg.strides[0] *= -1;
     }
@@ -110,8 +107,9 @@ TEST_P(EveryOp, RowsInReverseOrder) {
 }
 
 TEST_P(EveryOp, TwoLevelsOfRows) {
-  for (const char* op : {"rmsnorm", "gemma_fused_add_rmsnorm", "silu_and_mul", "merge_state_v2",
-                         "rotary_embedding"}) {
+  for (const char* op :
+       {"rmsnorm", "gemma_fused_add_rmsnorm", "silu_and_mul", "merge_state_v2", "rotary_embedding",
+        "per_token_group_quant", "fused_add_rmsnorm_group_quant"}) {
     for (const int64_t gap : {0, 3, 8}) {
       Instance instance = make(op, kBFloat16, {5, 3}, 128);
       for (Arg& arg : instance.args) pad(arg, gap);
@@ -120,10 +118,16 @@ TEST_P(EveryOp, TwoLevelsOfRows) {
   }
 }
 
+TEST_P(EveryOp, ConstantWeights) {
+  check_all({128, 1001}, 5, [](Instance& instance) {
+    if (instance.has("constant_weights")) instance.set("constant_weights", true);
+  });
+}
+
 TEST_P(EveryOp, ZeroRows) { check_all({64}, 0); }
 
 TEST_P(EveryOp, SameInputSameBits) {
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     const Instance instance = make(op, kFloat32, {3}, 20000);
     const Instance first = run(backend(), instance);
     for (int repeat = 0; repeat < 2; ++repeat) {
@@ -136,15 +140,15 @@ TEST_P(EveryOp, SameInputSameBits) {
 TEST_P(EveryOp, HugeRowStride) {
   constexpr int64_t kPitch = (int64_t{1} << 34) + 4096;
   constexpr int64_t kSlot = 1 << 16;
-  const std::shared_ptr<char> memory = backend().allocate(kPitch + 8 * kSlot);
+  const std::shared_ptr<char> memory = backend().allocate(kPitch + 16 * kSlot);
   if (!memory) GTEST_SKIP() << "needs 16 GiB";
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     for (const int64_t width : {256, 255}) {
       Instance instance = make(op, kBFloat16, {2}, width);
       // Calls `move(device address, image address, bytes)` for each row of a tensor.
       const auto transfer = [&](const Arg& arg, std::vector<char>& image, auto move) {
         char* start = memory.get() + (&arg - instance.args.data()) * kSlot;
-        const size_t parts = has_rows(arg) ? 2 : 1;
+        const size_t parts = arg.has_rows ? 2 : 1;
         const size_t bytes = image.size() / parts;
         for (size_t i = 0; i < parts; ++i) move(start + i * kPitch, &image[i * bytes], bytes);
         return start;
@@ -157,7 +161,7 @@ TEST_P(EveryOp, HugeRowStride) {
           backend().copy(there, here, bytes);
         });
         Shape strides = arg.strides;
-        if (has_rows(arg)) strides[0] = kPitch / archload::dtype_bytes(arg.dtype);
+        if (arg.has_rows) strides[0] = kPitch / archload::dtype_bytes(arg.dtype);
         views.emplace_back(start, backend().device(), arg.dtype, arg.shape, strides);
       }
       call(backend(), instance, views);
@@ -218,15 +222,20 @@ class EveryKernel : public BackendTest {
     constexpr int64_t kRows = 7;
     check_repeated(make(op, kBFloat16, {kRows}, width),
                    (int64_t{1} << 32) / (kRows * row_elements) + 3,
-                   [](const Arg& arg) { return has_rows(arg) ? 0 : -1; });
+                   [](const Arg& arg) { return arg.has_rows ? 0 : -1; });
   }
 };
 
 TEST_P(EveryKernel, HugeTensors) {
-  for (const std::string op : kOps) {
-    const int64_t heads = op == "rotary_embedding" ? 6 : op == "merge_state_v2" ? 2 : 1;
-    const int64_t width = op == "topk_softmax" ? 256 : 8192;
-    check_huge_row_count(op, width, heads * width);
+  for (const std::string& op : all_ops()) {
+    if (!case_of(op).rows_are_independent) continue;
+    // Each tensor with whole rows gets over 2^32 elements.
+    const int64_t width = case_of(op).usual_width;
+    int64_t least = INT64_MAX;
+    for (const Arg& arg : make(op, kBFloat16, {1}, width).args) {
+      if (arg.has_rows && arg.count() >= width) least = std::min(least, arg.count());
+    }
+    check_huge_row_count(op, width, least);
   }
 }
 
@@ -249,8 +258,8 @@ TEST_P(EveryKernel, HugeSingleRow) {
 
 // Small enough for racecheck: each way in which warps and blocks exchange partial results.
 TEST_P(EveryKernel, SharedMemoryPaths) {
-  for (const char* op : kOps) {
-    for (const auto& [rows, width] : {std::pair{5, 1032}, {1, 17001}}) {
+  for (const std::string& op : all_ops()) {
+    for (const auto& [rows, width] : {std::pair{5, 1032}, {3, 128}, {1, 17001}}) {
       expect_runs_right(backend(), make(op, kFloat32, {rows}, width));
     }
     expect_runs_right(backend(), make(op, kBFloat16, {2}, 8192));
@@ -259,7 +268,7 @@ TEST_P(EveryKernel, SharedMemoryPaths) {
 
 TEST_P(EveryKernel, IsOneCapturableLaunchOnTheCallersStream) {
   void* stream = gpu::side_stream();
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     Staged staged(backend(), make(op, kBFloat16, {3}, 20000));
     const gpu::Graph graph = gpu::capture(stream, [&] { staged.call(stream); });
     EXPECT_EQ(graph.nodes, 1U) << op;
@@ -271,7 +280,8 @@ TEST_P(EveryKernel, IsOneCapturableLaunchOnTheCallersStream) {
 
 TEST_P(EveryKernel, ZeroRowsLaunchNothing) {
   void* stream = gpu::side_stream();
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
+    if (!case_of(op).rows_are_independent) continue;
     const Staged staged(backend(), make(op, kBFloat16, {0}, 64));
     EXPECT_EQ(gpu::capture(stream, [&] { staged.call(stream); }).nodes, 0U) << op;
   }
@@ -279,7 +289,7 @@ TEST_P(EveryKernel, ZeroRowsLaunchNothing) {
 
 TEST_P(EveryKernel, DependentLaunchIsOnUnlessRefused) {
   void* stream = gpu::side_stream();
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     for (const std::optional<bool> enable : {std::optional<bool>(), {true}, {false}}) {
       Instance instance = make(op, kBFloat16, {3}, 64);
       instance.set("enable_pdl", enable);
@@ -294,16 +304,44 @@ TEST_P(EveryKernel, DependentLaunchIsOnUnlessRefused) {
   }
 }
 
-// Every argument, weights included, gets its contents only after the op's kernel has started.
+TEST_P(EveryKernel, OneVariableTurnsDependentLaunchOff) {
+  // The variable is read when a device is first used, so this takes a new process.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto count_edges = [] {
+    Instance instance = make("rmsnorm", kBFloat16, {3}, 64);
+    instance.set("enable_pdl", true);
+    const Staged staged(backend(), instance);
+    void* stream = gpu::side_stream();
+    const gpu::Graph graph = gpu::capture(stream, [&] {
+      staged.call(stream);
+      staged.call(stream);
+    });
+    std::_Exit(static_cast<int>(graph.programmatic_edges));
+  };
+  setenv("ARCHLOAD_DISABLE_PDL", "1", 1);
+  EXPECT_EXIT(count_edges(), testing::ExitedWithCode(0), "");
+  unsetenv("ARCHLOAD_DISABLE_PDL");
+}
+
+// The arguments get their contents only after the op's kernel has started: all of them, or with
+// the promise all but the weights and tables.
 TEST_P(EveryKernel, WaitsForTheKernelBefore) {
   void* stream = gpu::side_stream();
-  for (const char* op : kOps) {
-    for (const int64_t width : {512, 515, 33000}) {
-      const Instance instance = make(op, kFloat32, {2}, width);
+  for (const std::string& op : all_ops()) {
+    for (const auto& [width, promise] : {std::pair{128, false},
+                                         {512, false},
+                                         {515, false},
+                                         {33000, false},
+                                         {128, true},
+                                         {512, true}}) {
+      Instance instance = make(op, kFloat32, {2}, width);
+      if (promise && !instance.has("constant_weights")) continue;
+      if (promise) instance.set("constant_weights", true);
       const Staged source(backend(), instance);
       Staged staged(backend(), instance);
       std::vector<gpu::Transfer> transfers;
       for (const auto& [name, storage] : staged.storages) {
+        if (promise && !instance[name].has_rows && !instance[name].written) continue;
         const std::vector<char> zeros(storage.image.size());
         gpu::copy(storage.memory.get(), zeros.data(), zeros.size());
         transfers.push_back(
@@ -318,9 +356,26 @@ TEST_P(EveryKernel, WaitsForTheKernelBefore) {
   }
 }
 
+// Such a stream has only some of the multiprocessors, and room for smaller clusters.
+TEST_P(EveryKernel, RunsOnAGreenContextsStream) {
+  const std::vector<void*> streams = gpu::green_streams();
+  if (streams.empty()) GTEST_SKIP() << "needs green contexts";
+  for (void* stream : streams) {
+    for (const char* op : {"top_k_renorm_probs", "top_p_renorm_probs", "sample"}) {
+      Staged direct(backend(), make(op, kFloat32, {1}, 128256));
+      direct.call(stream);
+      gpu::synchronize(stream);
+      expect_right(direct.finish(), backend().fast_math());
+      Staged captured(backend(), make(op, kFloat32, {1}, 128256));
+      gpu::capture(stream, [&] { captured.call(stream); }).launch();
+      expect_right(captured.finish(), backend().fast_math());
+    }
+  }
+}
+
 TEST_P(EveryKernel, LeavesTheCurrentDevice) {
   if (archload::gpu_count() < 2) GTEST_SKIP() << "needs two GPUs";
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     Staged staged(backend(), make(op, kBFloat16, {3}, 64));
     gpu::set_device(1);
     staged.call();

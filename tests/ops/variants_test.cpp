@@ -3,13 +3,10 @@
 
 #include <cmath>
 
-#include "instances.hpp"
-#include "reference.hpp"
+#include "cases.hpp"
 
 namespace ops_test {
 namespace {
-
-using archload::kFloat32;
 
 Values silu(const Backend& backend, const Values& gates) {
   Instance instance = make("silu_and_mul", kFloat32, {1}, std::ssize(gates));
@@ -57,7 +54,7 @@ TEST(Variants, WorkSideBySide) {
     require_backend(backend);
     if (IsSkipped() || HasFatalFailure()) return;
   }
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     for (const Backend& backend : backends) {
       expect_runs_right(backend, make(op, archload::kBFloat16, {4}, 4096));
       EXPECT_EQ(flushes_subnormals(backend), backend.fast_math()) << backend;
@@ -70,13 +67,13 @@ TEST(Reference, NoticesOneWrongElement) {
   const Backend backend = all_backends().back();
   require_backend(backend);
   if (IsSkipped() || HasFatalFailure()) return;
-  for (const char* op : kOps) {
+  for (const std::string& op : all_ops()) {
     const Instance right = expect_runs_right(backend, make(op, kFloat32, {3}, 40));
     for (const Arg& arg : right.args) {
       if (!arg.written) continue;
       Instance wrong = right;
       double& last = wrong[arg.name].results.back();
-      last = last * (arg.dtype == kFloat32 ? 1.001 : 1.2) + 1e-9;
+      last = std::isinf(last) ? 0 : last * (arg.dtype == kFloat32 ? 1.001 : 1.2) + 1e-9;
       EXPECT_NONFATAL_FAILURE(expect_right(wrong, false), arg.name);
     }
   }

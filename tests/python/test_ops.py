@@ -45,10 +45,8 @@ def softmax(x):
 
 
 SIGNATURES = {
-    "rmsnorm gemma_rmsnorm": "input, weight, eps=1e-06, out=None, enable_pdl=None",
-    "fused_add_rmsnorm gemma_fused_add_rmsnorm": (
-        "input, residual, weight, eps=1e-06, enable_pdl=None"
-    ),
+    "rmsnorm gemma_rmsnorm": "input, weight, eps=1e-06, out=None",
+    "fused_add_rmsnorm gemma_fused_add_rmsnorm": "input, residual, weight, eps=1e-06",
     "silu_and_mul gelu_and_mul gelu_tanh_and_mul": "input, out=None",
     "rotary_embedding": "positions, query, key, head_size, cos_sin_cache, is_neox=True",
     "sgl_per_token_quant_fp8": "input, output_q, output_s",
@@ -57,17 +55,54 @@ SIGNATURES = {
         "correction_bias=None"
     ),
     "merge_state_v2": "v_a, s_a, v_b, s_b, v_merged=None, s_merged=None",
-    "top_k_renorm_probs top_k_renorm_prob": "probs, top_k",
-    "top_p_renorm_probs top_p_renorm_prob": "probs, top_p",
+    "top_k_renorm_probs top_k_renorm_prob": "probs, top_k, is_deterministic=True",
+    "top_p_renorm_probs top_p_renorm_prob": "probs, top_p, is_deterministic=True",
     "fused_add_rmsnorm_quant_fp8": "input, residual, weight, output_q, output_s, eps=1e-06",
+    "apply_rope_with_cos_sin_cache_inplace": (
+        "q, k, cos_sin_cache, positions, *, is_neox, rope_dim=0"
+    ),
+    "fused_inplace_qknorm": "q, k, q_weight, k_weight, eps=1e-06",
+    "store_cache": "k, v, k_cache, v_cache, indices, *, reserved_skip_index=0",
+    "qk_norm_rope_store": (
+        "q, k, v, cos_sin_cache, positions, *, is_neox=True, q_weight=None, k_weight=None, "
+        "eps=1e-06, k_cache=None, v_cache=None, indices=None, reserved_skip_index=0"
+    ),
+    "per_token_group_quant": (
+        "input, output_q=None, output_s=None, group_size=128, scale_ue8m0=False, "
+        "fuse_silu_and_mul=False, *, column_major_scales=False"
+    ),
+    "fused_add_rmsnorm_group_quant": (
+        "input, residual, weight, output_q, output_s, eps=1e-06, group_size=128"
+    ),
+    "moe_fused_gate": (
+        "scores, bias, topk, scoring_func='sigmoid', num_fused_shared_experts=0, renormalize=True, "
+        "routed_scaling_factor=1.0, apply_routed_scaling_factor_on_output=False, "
+        "moe_softcapping=0.0, num_expert_group=1, topk_group=1"
+    ),
+    "topk_sigmoid": (
+        "topk_weights, topk_ids, gating_output, renormalize=False, correction_bias=None"
+    ),
+    "moe_align_block_size": (
+        "topk_ids, num_experts, block_size, sorted_token_ids, experts_ids, num_tokens_post_pad, "
+        "cumsum_buffer, pad_sorted_token_ids=False"
+    ),
+    "moe_sum_reduce": "input_tensor, output_tensor, routed_scaling_factor",
+    "moe_sum": "input_tensor, output_tensor",
+    "sample": (
+        "logits, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0, *, seeds=None, positions=None, "
+        "bitmask=None, out=None"
+    ),
+    "apply_token_bitmask_inplace": "logits, bitmask, indices=None",
 }
 
 
-def test_every_op_has_a_function_with_sgl_kernels_signature():
+def test_every_op_has_a_function_with_sglangs_signature():
     for names, expected in SIGNATURES.items():
         for name in names.split():
             parameters = inspect.signature(getattr(ops, name)).parameters.values()
-            assert ", ".join(str(p.replace(annotation=p.empty)) for p in parameters) == expected
+            plain = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+            text = str(plain).replace(", constant_weights=False)", ")")
+            assert text == f"({expected}, enable_pdl=None)"
     assert {info.name for info in ops.plugin.ops()} <= set(" ".join(SIGNATURES).split())
 
 
@@ -171,6 +206,141 @@ def test_renormalisation(framework, op, scalar, per_row):
     assert framework.get(op(probs, scalar)).dtype == np.float32
     assert_close(framework.get(op(probs, scalar)), np.array([two, two]))
     assert_close(framework.get(op(probs, framework.put(per_row))), np.array([two, one]))
+    single = framework.put(np.array(scalar, per_row.dtype))
+    assert_close(framework.get(op(probs, single, is_deterministic=False)), np.array([two, two]))
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_norm_rotation_and_store(framework, fused):
+    qkv, table, weights = normal(3, 6, 16), normal(8, 16, seed=1), normal(2, 16, seed=2)
+    positions, slots = np.array([3, 0, 7], np.int32), np.array([2, 0, 1])
+    expected = qkv.copy()
+    x, y = np.split(norm(qkv[:, :4], weights.repeat(2, 0), 0.5), 2, -1)
+    cos, sin = np.split(table[positions, None], 2, -1)
+    expected[:, :4] = np.concatenate([x * cos - y * sin, y * cos + x * sin], -1)
+
+    qkv, table, weights, positions, slots = map(
+        framework.put, (qkv, table, weights, positions, slots)
+    )
+    q, k, v = qkv[:, :2], qkv[:, 2:4], qkv[:, 4:]
+    caches = framework.put(np.zeros((2, 3, 32), np.float32))
+    if fused:
+        ops.qk_norm_rope_store(
+            q,
+            k,
+            v,
+            table,
+            positions,
+            q_weight=weights[0],
+            k_weight=weights[1],
+            eps=0.5,
+            k_cache=caches[0],
+            v_cache=caches[1],
+            indices=slots,
+            constant_weights=True,
+        )
+    else:
+        ops.fused_inplace_qknorm(q, k, weights[0], weights[1], 0.5)
+        ops.apply_rope_with_cos_sin_cache_inplace(q, k, table, positions, is_neox=True)
+        ops.store_cache(k, v, caches[0], caches[1], slots)
+    assert_close(framework.get(qkv), expected)
+    assert_close(
+        framework.get(caches)[:, 1:], expected[[2, 0], 2:].reshape(2, 2, 32).swapaxes(0, 1)
+    )
+    assert not framework.get(caches)[:, 0].any()
+
+
+def test_group_quantisation(framework):
+    x, residual, weight = normal(5, 64), normal(5, 64, seed=1), normal(64, seed=2)
+    codes = framework.put(np.zeros((5, 64), np.int8))
+
+    def assert_quantised(scales, values):
+        assert_close(framework.get(scales), abs(values).reshape(5, 2, 32).max(-1) / 127)
+        assert (
+            abs(framework.get(codes) - values / framework.get(scales).repeat(32, 1)).max() < 0.501
+        )
+
+    for column_major in False, True:
+        given, scales = ops.per_token_group_quant(
+            framework.put(x), codes, None, 32, column_major_scales=column_major
+        )
+        assert given is codes
+        assert_quantised(scales, x)
+    ops.fused_add_rmsnorm_group_quant(
+        *map(framework.put, (x, residual, weight)), codes, scales, 0.5, 32
+    )
+    assert_quantised(scales, norm(x + residual, weight, 0.5))
+
+
+def test_group_quantisation_allocates_as_deepgemm_takes_it(torch, device):
+    x = torch.randn(5, 1024, device=device)
+    codes, scales = ops.per_token_group_quant(x, fuse_silu_and_mul=True, column_major_scales=True)
+    assert (codes.dtype, scales.shape, scales.stride()) == (torch.float8_e4m3fn, (5, 4), (1, 8))
+    restored = codes.float() * scales.repeat_interleave(128, 1)
+    torch.testing.assert_close(restored, ops.silu_and_mul(x), rtol=0.07, atol=1e-3)
+
+
+def test_sigmoid_routing(framework):
+    scores, bias = (
+        np.array([[3, -9, 1, 2, 0, 0]], np.float32),
+        np.array([0, 0, 0, 0, 0, 0.1], np.float32),
+    )
+    sigmoids = 1 / (1 + np.exp(-scores))
+    scores, bias = framework.put(scores), framework.put(bias)
+    weights, ids = ops.moe_fused_gate(scores, bias, 4, "sigmoid", 1, False, 2.0, False, 0.0, 3, 2)
+    assert framework.get(ids).tolist() == [[3, 2, 5, 6]]
+    assert_close(framework.get(weights), np.array([[*sigmoids[0, [3, 2, 5]], 0.5]]))
+    ops.topk_sigmoid(weights, ids, scores, correction_bias=bias)
+    assert framework.get(ids).tolist() == [[0, 3, 2, 5]]
+    assert_close(framework.get(weights), sigmoids[:, [0, 3, 2, 5]])
+
+
+def test_sorting_and_summing_by_expert(framework):
+    outputs = [framework.put(np.zeros(size, np.int32)) for size in (8, 4, 1, 5)]
+    ops.moe_align_block_size(
+        framework.put(np.array([[2, 0], [2, -1]], np.int32)), 4, 2, *outputs, True
+    )
+    assert [framework.get(each).tolist() for each in outputs[:3]] == [
+        [3, 4, 1, 4, 0, 2, 4, 4],
+        [-1, 0, 2, 0],
+        [6],
+    ]
+    parts, out = normal(3, 4, 8), framework.put(normal(3, 8))
+    ops.moe_sum(framework.put(parts), out)
+    assert_close(framework.get(out), parts.sum(1))
+    ops.moe_sum_reduce(framework.put(parts), out, 2.5)
+    assert_close(framework.get(out), 2.5 * parts.sum(1))
+
+
+def test_sample_draws_by_its_seeds_or_else_at_random(framework):
+    logits = framework.put(np.zeros((64, 4), np.float32))
+    # Seed 42 hashes columns 0 to 3 to 6f610fe4, 6ac7e06f, cbf026b1 and c9ad18ae.
+    seeds = framework.put(np.full(64, 42))
+    tokens = ops.sample(logits, seeds=seeds)
+    assert (framework.get(tokens).dtype, set(framework.get(tokens))) == (np.int32, {2})
+    assert (
+        ops.sample(logits, seeds=seeds, positions=framework.put(np.arange(64)), out=tokens)
+        is tokens
+    )
+    assert set(framework.get(tokens)) == {0, 1, 2, 3}
+    assert (framework.get(ops.sample(logits)) != framework.get(ops.sample(logits))).any()
+
+
+def test_sample_takes_settings_per_row_and_a_bitmask(framework):
+    logits, mask = (
+        framework.put(np.tile(np.float32([0, 0.2, 0.1, 0.3]), (64, 1))),
+        framework.put(np.full((64, 1), 7, np.int32)),
+    )
+    for name, value, dtype in [
+        ("temperature", 0, "f4"),
+        ("top_k", 1, "i8"),
+        ("top_p", 0.1, "f4"),
+        ("min_p", 0.95, "f4"),
+    ]:
+        for setting in value, framework.put(np.full(64, value, dtype)):
+            assert set(framework.get(ops.sample(logits, **{name: setting}, bitmask=mask))) == {1}
+    ops.apply_token_bitmask_inplace(logits, mask, framework.put(np.array([5])))
+    assert np.argwhere(np.isinf(framework.get(logits))).tolist() == [[5, 3]]
 
 
 def test_numpy_arrays_of_bf16_and_fp8_work():
@@ -198,7 +368,7 @@ def test_an_output_is_dense_even_when_the_input_is_broadcast():
     ("call", "message"),
     [
         (lambda: ops.rmsnorm(normal(2, 8), normal(7)), "rmsnorm: 'weight'"),
-        (lambda: ops.rmsnorm([1.0], normal(1)), "rmsnorm: 'input' must be a tensor"),
+        (lambda: ops.rmsnorm([1.0], normal(1)), "rmsnorm: 'input' must be Tensor"),
         (lambda: ops.rmsnorm(np.float32(1), normal(1)), "rmsnorm: '"),
         (lambda: ops.silu_and_mul(normal(2, 7)), "silu_and_mul: 'input' must have an even"),
         (lambda: ops.top_k_renorm_probs(normal(2, 7), 1.5), "top_k_renorm_probs: 'top_k'"),

@@ -127,7 +127,15 @@ def example_arguments(torch, device):
     def state():
         return random(4, 2, 8), random(4, 2)
 
+    def integers(*shape):
+        return torch.ones(shape, dtype=torch.int32, device=device)
+
+    def heads(count):
+        return [random(4, 2, 16) for _ in range(count)]
+
     positions = torch.arange(4, device=device)
+    rotation = random(8, 16), positions, True
+    groups = quantised()[0], random(4, 2)
     norms = "rmsnorm", "gemma_rmsnorm", "fused_add_rmsnorm", "gemma_fused_add_rmsnorm"
     gated = "silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul"
     return {
@@ -140,6 +148,19 @@ def example_arguments(torch, device):
         "merge_state_v2": (*state(), *state(), *state()),
         "top_k_renorm_probs": (random(4, 64), random(4, 64), None, 3),
         "top_p_renorm_probs": (random(4, 64), random(4, 64), random(4)),
+        "apply_rope_with_cos_sin_cache_inplace": (*heads(2), *rotation),
+        "fused_inplace_qknorm": (*heads(2), random(16), random(16)),
+        "store_cache": (*heads(4), positions),
+        "qk_norm_rope_store": (*heads(3), *rotation, None, None, 0.5, *heads(2), positions.clone()),
+        "per_token_group_quant": (*groups, random(4, 64), 32),
+        "fused_add_rmsnorm_group_quant": (*groups, *norm(), 0.5, 32),
+        "topk_sigmoid": (random(4, 2), integers(4, 2), random(4, 8)),
+        "moe_fused_gate": (random(4, 2), integers(4, 2), random(4, 8), random(8), 2),
+        "moe_align_block_size": (integers(4, 2), 3, 2, *map(integers, (12, 6, 1, 4))),
+        "moe_sum": (random(4, 16), *heads(1)),
+        "moe_sum_reduce": (random(4, 16), *heads(1), 2.5),
+        "sample": (integers(4), random(4, 64), positions),
+        "apply_token_bitmask_inplace": (random(4, 64), integers(4, 2)),
     }
 
 

@@ -2,7 +2,7 @@
 // PTX because CUDA's fp16, bf16 and fp8 headers would be parsed again for every architecture.
 #pragma once
 
-#include "numbers.hpp"
+#include "base/numbers.hpp"
 
 namespace common_ops::gpu {
 
@@ -161,6 +161,50 @@ __device__ inline float load_float(const void* data, Dtype dtype, int64_t index)
   if (dtype == Dtype::kFloat32) return static_cast<const float*>(data)[index];
   const uint32_t bits = static_cast<const uint16_t*>(data)[index];
   return dtype == Dtype::kFloat16 ? Format<Float16>::get(bits, 0) : Format<Bfloat16>::get(bits, 0);
+}
+
+__device__ inline float load_float(const Vector& vector, int64_t index) {
+  return load_float(vector.data, vector.dtype, index);
+}
+
+__device__ inline float real_of(const PerRow& numbers, int64_t row) {
+  if (numbers.data == nullptr) return numbers.real;
+  return load_float(numbers.data, numbers.dtype, row * numbers.stride);
+}
+
+__device__ inline float rounded_to(Dtype dtype, float value) {
+  if (dtype == Dtype::kFloat16) return Pack<Float16, 1>::rounded({value})[0];
+  return dtype == Dtype::kBfloat16 ? Pack<Bfloat16, 1>::rounded({value})[0] : value;
+}
+
+__device__ inline void store_float(void* data, Dtype dtype, int64_t index, float value) {
+  if (dtype == Dtype::kFloat16) {
+    Pack<Float16, 1>::rounded({value}).store(static_cast<Float16*>(data) + index);
+  } else if (dtype == Dtype::kBfloat16) {
+    Pack<Bfloat16, 1>::rounded({value}).store(static_cast<Bfloat16*>(data) + index);
+  } else {
+    static_cast<float*>(data)[index] = value;
+  }
+}
+
+// The compiler would put an ordinary load off until it knows that the pack is needed.
+__device__ inline uint4 load_now(const uint4* address) {
+  uint4 pack;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(pack.x), "=r"(pack.y), "=r"(pack.z), "=r"(pack.w)
+               : "l"(__cvta_generic_to_global(address)));
+  return pack;
+}
+
+// Reads kCount neighbours, a whole pack at a time if they fill one. They are aligned to that.
+template <class T, int kCount>
+__device__ void load_floats(const T* address, float (&values)[kCount]) {
+  constexpr int kAtOnce = kCount < kPackSize<T> ? kCount : kPackSize<T>;
+  Pack<T, kAtOnce> packs[kCount / kAtOnce];
+#pragma unroll
+  for (int i = 0; i < kCount / kAtOnce; ++i) packs[i].load(address + i * kAtOnce);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) values[i] = packs[i / kAtOnce][i % kAtOnce];
 }
 
 // A row cut at pack boundaries: `head` single elements, whole packs, then `tail` single elements.

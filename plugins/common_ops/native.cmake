@@ -1,0 +1,27 @@
+# Narrows the build to what this machine can run: each architecture takes minutes to compile.
+execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+  OUTPUT_VARIABLE listing RESULT_VARIABLE status ERROR_QUIET)
+set(gpus "")
+if(status EQUAL 0 AND ARCHLOAD_CUDA AND CMAKE_CUDA_COMPILER_LOADED)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" gpus "${listing}")
+  list(TRANSFORM gpus REPLACE "\\." "")
+  list(REMOVE_DUPLICATES gpus)
+endif()
+
+set(variants "")
+foreach(gpu IN LISTS gpus)
+  _archload_known_architectures(known)
+  if(gpu EQUAL 90)
+    list(APPEND variants sm90)
+  elseif(gpu IN_LIST known)
+    list(APPEND variants sm100)
+    list(APPEND common_ops_architectures ${gpu})
+  else()
+    list(APPEND variants generic)
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES variants)
+
+if(NOT "sm100" IN_LIST variants AND NOT "generic" IN_LIST variants)
+  set(common_ops_cpu_alone TRUE)
+endif()

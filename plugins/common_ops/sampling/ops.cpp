@@ -1,0 +1,152 @@
+// From logits or probabilities to the tokens that stay, and to the one that is drawn.
+#include <algorithm>
+
+#include "base/dispatch.hpp"
+#include "sampling/problems.hpp"
+
+namespace common_ops {
+namespace {
+
+// The scalar is rounded to fp32, as a tensor would hold it: 0.9 alone reaches a limit of 0.9.
+PerRow reals(const Optional<Tensor>& per_row, double scalar, const Tensor& model) {
+  if (per_row) return describe_per_row(*per_row, float_dtype(*per_row), model);
+  PerRow numbers;
+  numbers.real = static_cast<float>(scalar);
+  return numbers;
+}
+
+PerRow integers(const Optional<Tensor>& per_row, int64_t scalar, const Tensor& model) {
+  if (per_row) return describe_per_row(*per_row, integer_dtype(*per_row), model);
+  PerRow numbers;
+  numbers.integer = scalar;
+  return numbers;
+}
+
+void renorm(const Context& call, RenormProblem& problem, const Tensor& out, const Tensor& probs,
+            const Tensor* limits, Optional<bool> enable_pdl) {
+  problem.dtype = float_dtype(probs);
+  out.require_dtype(archload::kFloat32);
+  out.require_shape_of(probs);
+  require_dense_rows(out);
+  require_safe_memory(call, {{&out, {&probs}}}, {&probs, limits});
+  if (probs.numel() == 0) return;
+
+  problem.shape = map_rows(1, probs.size(1), {{&probs, &problem.probs}, {&out, &problem.out}});
+  dispatch(call, problem, enable_pdl);
+}
+
+void top_k_renorm_probs(const Context& call, MutableTensor out, Tensor probs,
+                        Optional<Tensor> per_row, int64_t top_k, Optional<bool> enable_pdl) {
+  require_matrix(probs);
+  ARCHLOAD_REQUIRE(per_row || top_k > 0, "'top_k' must be 1 or more, not %lld", lld(top_k));
+  RenormProblem problem;
+  problem.limit = integers(per_row, top_k, probs);
+  renorm(call, problem, out, probs, if_present(per_row), enable_pdl);
+}
+
+void top_p_renorm_probs(const Context& call, MutableTensor out, Tensor probs,
+                        Optional<Tensor> per_row, double top_p, Optional<bool> enable_pdl) {
+  require_matrix(probs);
+  ARCHLOAD_REQUIRE(per_row || top_p > 0, "'top_p' must be more than 0, not %g", top_p);
+  RenormProblem problem;
+  problem.by_mass = true;
+  problem.limit = reals(per_row, top_p, probs);
+  renorm(call, problem, out, probs, if_present(per_row), enable_pdl);
+}
+
+void require_bitmask(const Tensor& bitmask, const Tensor& logits) {
+  bitmask.require_dtype(archload::kInt32);
+  require_matrix(bitmask);
+  ARCHLOAD_REQUIRE(bitmask.size(1) * 32 >= logits.size(1),
+                   "'%s' must have %lld words in a row, for the %lld tokens of '%s', not %lld",
+                   bitmask.name(), lld((logits.size(1) + 31) / 32), lld(logits.size(1)),
+                   logits.name(), lld(bitmask.size(1)));
+}
+
+void sample(const Context& call, MutableTensor out, Tensor logits, Optional<Tensor> seeds,
+            Optional<Tensor> positions, double temperature, int64_t top_k, double top_p,
+            double min_p, Optional<Tensor> temperatures, Optional<Tensor> top_ks,
+            Optional<Tensor> top_ps, Optional<Tensor> min_ps, Optional<Tensor> bitmask,
+            Optional<bool> enable_pdl) {
+  SampleProblem problem;
+  problem.dtype = float_dtype(logits);
+  require_matrix(logits);
+  out.require_dtype(archload::kInt32);
+  out.require_ndim(1);
+  require_leading_shape(out, logits, 1);
+  ARCHLOAD_REQUIRE(temperature >= 0, "'temperature' must be 0 or more, not %g", temperature);
+  ARCHLOAD_REQUIRE(top_p > 0, "'top_p' must be more than 0, not %g", top_p);
+  ARCHLOAD_REQUIRE(min_p >= 0 && min_p <= 1, "'min_p' must be from 0 to 1, not %g", min_p);
+  ARCHLOAD_REQUIRE(seeds || (!temperatures && temperature == 0),
+                   "'seeds' are needed unless 'temperature' is 0");
+  problem.temperature = reals(temperatures, temperature, logits);
+  problem.top_k = integers(top_ks, top_k, logits);
+  problem.top_p = reals(top_ps, top_p, logits);
+  problem.min_p = reals(min_ps, min_p, logits);
+  problem.seeds = seeds && seeds->dtype() == archload::kUInt64
+                      ? describe_per_row(*seeds, Dtype::kInt64, logits)
+                      : integers(seeds, 0, logits);
+  problem.positions = integers(positions, 0, logits);
+  if (bitmask) {
+    require_bitmask(*bitmask, logits);
+    require_leading_shape(*bitmask, logits, 1);
+  }
+  require_safe_memory(
+      call, {{&out}},
+      {&logits, if_present(seeds), if_present(positions), if_present(temperatures),
+       if_present(top_ks), if_present(top_ps), if_present(min_ps), if_present(bitmask)});
+
+  problem.shape = map_rows(
+      1, logits.size(1),
+      {{&logits, &problem.logits}, {&out, &problem.out}, {if_present(bitmask), &problem.bitmask}});
+  dispatch(call, problem, enable_pdl);
+}
+
+void apply_token_bitmask_inplace(const Context& call, MutableTensor logits, Tensor bitmask,
+                                 Optional<Tensor> indices, Optional<bool> enable_pdl) {
+  MaskProblem problem;
+  problem.dtype = float_dtype(logits);
+  require_matrix(logits);
+  require_bitmask(bitmask, logits);
+  if (indices) {
+    indices->require_ndim(1);
+    problem.indices = integers(indices, 0, *indices);
+  } else {
+    require_leading_shape(bitmask, logits, 1);
+  }
+  require_safe_memory(call, {{&logits}}, {&bitmask, if_present(indices)});
+  if (logits.numel() == 0) return;
+
+  problem.shape = map_rows(1, logits.size(1), {{&logits, &problem.logits}});
+  problem.rows = std::min(logits.size(0), map_rows(1, 0, {{&bitmask, &problem.bitmask}}).count);
+  if (indices) problem.shape.count = indices->size(0);
+  dispatch(call, problem, enable_pdl);
+}
+
+ARCHLOAD_OP(top_k_renorm_probs, "out, probs, top_k_per_row=None, top_k=0, enable_pdl=None")
+ARCHLOAD_RETURNS(top_k_renorm_probs, "out = f32[*probs.shape] by default")
+ARCHLOAD_EXAMPLE(top_k_renorm_probs, "out=f32[4,32000], probs=f32[4,32000]:0..0.0000625, top_k=50",
+                 1e-5)
+
+ARCHLOAD_OP(top_p_renorm_probs, "out, probs, top_p_per_row=None, top_p=0.0, enable_pdl=None")
+ARCHLOAD_RETURNS(top_p_renorm_probs, "out = f32[*probs.shape] by default")
+ARCHLOAD_EXAMPLE(top_p_renorm_probs, "out=f32[4,32000], probs=f32[4,32000]:0..0.0000625, top_p=0.9",
+                 1e-5)
+
+ARCHLOAD_OP(sample,
+            "out, logits, seeds=None, positions=None, temperature=1.0, top_k=0, top_p=1.0, "
+            "min_p=0.0, temperature_per_row=None, top_k_per_row=None, top_p_per_row=None, "
+            "min_p_per_row=None, bitmask=None, enable_pdl=None")
+ARCHLOAD_RETURNS(sample, "out = i32[logits.shape[0]] by default")
+ARCHLOAD_EXAMPLE(sample,
+                 "out=i32[8], logits=f32[8,32000]:-12..12, seeds=i64[8]:0..1000000, "
+                 "temperature=0.7, top_k=50, top_p=0.9",
+                 0)
+ARCHLOAD_EXAMPLE(sample, "out=i32[8], logits=bf16[8,32000]:-12..12, temperature=0.0", 0)
+
+ARCHLOAD_OP(apply_token_bitmask_inplace, "logits, bitmask, indices=None, enable_pdl=None")
+ARCHLOAD_EXAMPLE(apply_token_bitmask_inplace,
+                 "logits=f32[8,32000], bitmask=i32[8,1000]:-2000000000..2000000000", 0)
+
+}  // namespace
+}  // namespace common_ops
