@@ -5,25 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import torch
-from cases import (
-    Activation,
-    AddNorm,
-    AddNormQuantize,
-    Case,
-    Merge,
-    Norm,
-    Quantize,
-    Renorm,
-    Rotary,
-    Router,
-)
+from cases.attention import Heads, Merge
+from cases.base import Case
+from cases.moe import Align, Router, Sum
+from cases.norms import Activation, AddNorm, Norm
+from cases.quantization import AddNormGroupQuantize, AddNormQuantize, GroupQuantize, Quantize
+from cases.sampling import Renorm, Sample
+from results import AWKWARD, FUSED, OTHERS, SAMPLING, SGLANG_HAS
 
-TOKENS = (1, 64, 1024, 16384)
-VOCABULARY = 128256
-NORM_SHAPES = [(rows, 4096) for rows in TOKENS] + [(16384, 8192), (262144, 128), (16384, 3420)]
-SILU_SHAPES = [(rows, 4096) for rows in TOKENS] + [(1, 14336), (4096, 14336)]
-AWKWARD_SHAPES = [(16384, 4097), (524288, 127), (1048576, 64), (1048576, 65)]
-AWKWARD = "narrow and odd widths"
+TOKENS = (1, 8, 64, 256, 1024, 4096)
+BATCHES = (1, 8, 32, 64, 256)
+HEAD_OPS = (
+    "apply_rope_with_cos_sin_cache_inplace",
+    "rotary_embedding",
+    "fused_inplace_qknorm",
+    "store_cache",
+)
+AWKWARD_SHAPES = [(16384, 4097), (524288, 127), (1048576, 65)]
 
 
 @dataclass
@@ -36,35 +34,55 @@ class Cell:
         return self.family != AWKWARD
 
 
+def by_tokens(*lines: tuple[type[Case], str, int]) -> list[Case]:
+    return [kind(op, rows, width) for kind, op, width in lines for rows in TOKENS]
+
+
 def families() -> dict[str, list[Case]]:
     return {
-        "RMSNorm and SiLU": [
-            *(Norm("rmsnorm", *shape) for shape in NORM_SHAPES),
-            *(AddNorm("fused_add_rmsnorm", *shape) for shape in NORM_SHAPES),
-            *(Activation("silu_and_mul", *shape) for shape in SILU_SHAPES),
+        SGLANG_HAS: [
+            *by_tokens(
+                (Norm, "rmsnorm", 4096),
+                (AddNorm, "fused_add_rmsnorm", 4096),
+                (Activation, "silu_and_mul", 14336),
+                (Activation, "gelu_and_mul", 14336),
+                (Activation, "gelu_tanh_and_mul", 14336),
+                *((Heads, op, 128) for op in HEAD_OPS),
+                (Quantize, "sgl_per_token_quant_fp8", 4096),
+                (GroupQuantize, "per_token_group_quant", 4096),
+            ),
+            *(GroupQuantize("per_token_group_quant", rows, 14336, gated=True) for rows in TOKENS),
+            *by_tokens(
+                *((Router, "topk_softmax", experts) for experts in (64, 128, 256)),
+                (Router, "topk_sigmoid", 256),
+                (Router, "moe_fused_gate", 256),
+                (Align, "moe_align_block_size", 128),
+                (Sum, "moe_sum_reduce", 2048),
+            ),
         ],
-        "Gemma norms": [
-            *(Norm("gemma_rmsnorm", rows, 3584) for rows in TOKENS),
-            *(AddNorm("gemma_fused_add_rmsnorm", rows, 3584) for rows in TOKENS),
-        ],
-        "GELU": [
-            Activation(op, rows, 14336)
-            for op in ("gelu_and_mul", "gelu_tanh_and_mul")
-            for rows in TOKENS
-        ],
-        "rotary embedding": [Rotary("rotary_embedding", rows, 128) for rows in TOKENS],
-        "quantisation": [
-            *(Quantize("sgl_per_token_quant_fp8", rows, 4096) for rows in TOKENS),
-            *(AddNormQuantize("fused_add_rmsnorm_quant_fp8", rows, 4096) for rows in TOKENS),
-        ],
-        "merge": [Merge("merge_state_v2", rows, 128) for rows in TOKENS],
-        "expert routing": [
-            Router("topk_softmax", rows, experts) for experts in (8, 128, 256) for rows in TOKENS
-        ],
-        "top-k and top-p": [
-            Renorm(op, rows, VOCABULARY, torch.float32)
-            for op in ("top_k_renorm_probs", "top_p_renorm_probs")
-            for rows in (1, 16, 64, 256)
+        FUSED: by_tokens(
+            (Heads, "qk_norm_rope_store", 128),
+            (AddNormGroupQuantize, "fused_add_rmsnorm_group_quant", 4096),
+        ),
+        OTHERS: by_tokens(
+            (Norm, "gemma_rmsnorm", 3584),
+            (AddNorm, "gemma_fused_add_rmsnorm", 3584),
+            (AddNormQuantize, "fused_add_rmsnorm_quant_fp8", 4096),
+            (Merge, "merge_state_v2", 128),
+        ),
+        SAMPLING: [
+            *(
+                Sample("sample", rows, width, torch.float32)
+                for width in (32000, 128256, 262144)
+                for rows in BATCHES
+            ),
+            *(Sample("sample", rows, 128256, torch.float32, top_k=0) for rows in BATCHES),
+            *(Sample("sample", rows, 128256, torch.float32, temperature=0) for rows in BATCHES),
+            *(
+                Renorm(op, rows, 128256, torch.float32)
+                for op in ("top_k_renorm_probs", "top_p_renorm_probs")
+                for rows in BATCHES
+            ),
         ],
         AWKWARD: [
             *(
@@ -74,12 +92,15 @@ def families() -> dict[str, list[Case]]:
                     (AddNorm, "fused_add_rmsnorm"),
                     (Activation, "silu_and_mul"),
                     (Quantize, "sgl_per_token_quant_fp8"),
-                    (AddNormQuantize, "fused_add_rmsnorm_quant_fp8"),
                 )
                 for shape in AWKWARD_SHAPES
             ),
-            *(Rotary("rotary_embedding", 32768, width) for width in (64, 72, 126)),
-            *(Merge("merge_state_v2", 32768, width) for width in (64, 127)),
+            *(
+                Heads(op, 16384, width)
+                for op in ("rotary_embedding", "qk_norm_rope_store")
+                for width in (72, 126)
+            ),
+            Merge("merge_state_v2", 32768, 127),
         ],
     }
 

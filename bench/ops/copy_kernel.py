@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 import triton
 import triton.language as tl
-from cases import Tensors
+from cases.base import Tensors
 
 BLOCK_WORDS = 2048
 BLOCK_WARPS = 16  # 16 bytes to a thread

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import itertools
 import statistics
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from cases import Case, Tensors
+from cases.base import Case, Function, Tensors
 
 # Several times an L2 cache. Shapes too small to fill this in MOST_SETS launches stay cached.
 ROTATION_BYTES = 256 << 20
-MOST_SETS = 128
+MOST_SETS = 64
 LEAST_LAUNCHES = 6
 ROUNDS = 3
 REPLAYS = 3
-
-Function = Callable[..., Tensors]
 
 
 class WrongResultError(Exception):
@@ -89,6 +86,29 @@ class Graph:
             start.elapsed_time(end) * 1000 / self.launches
             for start, end in itertools.pairwise(events)
         ]
+
+
+def after_writing(function: Function | None, source: torch.Tensor) -> Function:
+    """First writes the function's first input, with a kernel that has no dependent launch."""
+
+    def call(*tensors: torch.Tensor) -> Tensors:
+        torch.mul(source, 1, out=tensors[0])
+        return function(*tensors) if function else ()
+
+    return call
+
+
+def fresh_times(
+    functions: dict[str, Function], sets: list[Tensors], stream: torch.cuda.Stream
+) -> dict[str, float]:
+    """What each function adds to the kernel that writes its input."""
+    source = sets[0][0].clone()
+    graphs = {
+        name: Graph(after_writing(function, source), sets, stream)
+        for name, function in {**functions, "": None}.items()
+    }
+    times = median_times(graphs)
+    return {name: times[name] - times[""] for name in functions}
 
 
 def median_times(graphs: dict[str, Graph]) -> dict[str, float]:

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import importlib.util
+import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from results import COPY, GENERIC, PEERS, PRECISE, SEPARATE, TUNED, TUNED_NO_PDL, Result
+from results import (
+    AWKWARD,
+    COMPILE,
+    COPY,
+    EAGER,
+    FLASHINFER,
+    PRECISE,
+    SGLANG,
+    TUNED,
+    Result,
+    Times,
+    fastest_peer,
+    speedup,
+)
 
-VARIANTS = (TUNED, PRECISE, GENERIC)
-COLUMNS = (TUNED, TUNED_NO_PDL, PRECISE, GENERIC, *PEERS, COPY)
 TIMES = "\N{MULTIPLICATION SIGN}"
+PEER_LETTERS = {SGLANG: "S", FLASHINFER: "F", COMPILE: "C", EAGER: "E"}
 
 
 def table(header: list[str], rows: Iterable[list[str]], text_columns: int = 1) -> str:
@@ -23,93 +36,107 @@ def as_ratio(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}{TIMES}"
 
 
-def as_percent(value: float | None) -> str:
-    return "" if value is None else f"{value:.1%}"
+def as_time(time: float) -> str:
+    return f"{time:.{2 if time < 10 else 1 if time < 100 else 0}f}"
 
 
-def as_time(result: Result, name: str) -> str:
-    if name not in result.times:
-        return "missing" if name in result.missing else ""
-    time = result.times[name]
-    return f"{time:.{2 if time < 10 else 1 if time < 1000 else 0}f}"
+def as_cell(times: Times) -> str:
+    if TUNED not in times:
+        return "missing"
+    peer = fastest_peer(times)
+    if peer is None:
+        return as_time(times[TUNED])
+    return f"{as_time(times[TUNED])}, {as_ratio(speedup(times))} {PEER_LETTERS[peer.split(',')[0]]}"
 
 
-def by_family(results: list[Result]) -> dict[str, list[Result]]:
-    families: dict[str, list[Result]] = {}
+def grouped(results: list[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:
+    groups: dict[str, list[Result]] = {}
     for result in results:
-        families.setdefault(result.family, []).append(result)
-    return families
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+def line_of(result: Result) -> str:
+    return f"{result.label}, {result.width}"
 
 
 def present(values: Iterable[float | None]) -> list[float]:
-    return [value for value in values if value is not None]
+    return [value for value in values if value is not None and value > 0]
 
 
 def summary_row(family: str, results: list[Result]) -> list[str]:
-    same = present(result.speedup() for result in results)
-    default = present(result.speedup(same_settings=False) for result in results)
-    large = [result for result in results if result.large]
-    return [
-        family,
-        as_ratio(statistics.geometric_mean(same) if same else None),
-        as_ratio(min(same, default=None)),
-        as_ratio(statistics.geometric_mean(default) if default else None),
-        as_percent(min(present(result.ratio(COPY, TUNED) for result in large), default=None)),
-        as_ratio(max(present(result.ratio(PRECISE, TUNED) for result in large), default=None)),
-    ]
+    row = [family]
+    for cells in ([each.times for each in results], [each.fresh_times for each in results]):
+        ratios = present(map(speedup, cells))
+        row += (
+            [as_ratio(statistics.geometric_mean(ratios)), as_ratio(min(ratios))]
+            if ratios
+            else ["", ""]
+        )
+    precise = present(
+        each.times.get(PRECISE, 0) / each.times.get(TUNED, math.inf) for each in results
+    )
+    return [*row, as_ratio(statistics.geometric_mean(precise) if precise else None)]
 
 
-def summary(results: list[Result]) -> str:
+def summary(families: dict[str, list[Result]]) -> str:
     header = [
         "family",
-        "speed-up, geometric mean",
+        "back to back",
         "worst cell",
-        "mean with PDL always on",
-        "least share of copy, large shapes",
-        "sm100's time over sm90's, large shapes",
+        "fresh input",
+        "worst cell",
+        "`sm100`'s time over `sm90`'s",
     ]
-    return table(header, (summary_row(*family) for family in by_family(results).items()))
+    return table(header, (summary_row(*family) for family in families.items()))
 
 
 def family_table(results: list[Result]) -> str:
-    names = [
-        name
-        for name in (*COLUMNS, SEPARATE)
-        if any(name in result.times or name in result.missing for result in results)
-    ]
+    counts = sorted({result.rows for result in results})
+    rows = []
+    for line, members in grouped(results, line_of).items():
+        by_rows = {result.rows: result for result in members}
+        for first, fresh in ((line, False), ("fresh input", True)):
+            cells = (by_rows[n].fresh_times if fresh else by_rows[n].times for n in counts)
+            rows.append([f"*{first}*" if fresh else first, *map(as_cell, cells)])
+    return table(["op, width", *map(str, counts)], rows)
+
+
+def copy_table(results: list[Result]) -> str:
     rows = (
         [
-            f"`{result.op}`",
-            result.shape,
-            *(as_time(result, name) for name in names),
-            as_ratio(result.speedup()),
-            as_percent(result.ratio(COPY, TUNED) if result.large else None),
+            line_of(each),
+            str(each.rows),
+            as_cell(each.times),
+            f"{each.times[COPY] / each.times.get(TUNED, math.inf):.0%}",
         ]
-        for result in results
+        for each in results
     )
-    return table(["op", "shape", *names, "speed-up", "of copy"], rows, 2)
+    return table(["op, width", "rows", "time", "share of a copy's speed"], rows)
 
 
 def error_table(results: list[Result]) -> str:
-    worst: dict[str, dict[str, float]] = {}
-    for result in results:
-        for dtype, errors in result.errors.items():
-            for variant, error in errors.items():
-                row = worst.setdefault(result.op, {})
-                row[f"{dtype} {variant}"] = max(error, row.get(f"{dtype} {variant}", 0))
-    columns = list(dict.fromkeys(column for row in worst.values() for column in row))
-    rows = ([f"`{op}`", *(f"{row[key]:.1e}" for key in columns)] for op, row in worst.items())
-    return table(["op", *columns], rows)
+    rows = []
+    dtypes = list(dict.fromkeys(dtype for result in results for dtype in result.errors))
+    for label, members in grouped(
+        [each for each in results if each.errors], lambda each: each.label
+    ).items():
+        worst = (max(max(each.errors[dtype].values()) for each in members) for dtype in dtypes)
+        rows.append([label, *(f"{error:.1e}" for error in worst)])
+    return table(["op", *dtypes], rows)
 
 
 def markdown(gpu: str, versions: dict[str, str], results: list[Result]) -> str:
     software = ", ".join(f"{name} {version}" for name, version in versions.items())
-    parts = [f"{gpu}; {software}.", "## Summary", summary(results), "## Microseconds per launch"]
-    for family, members in by_family(results).items():
-        parts += [f"### {family[0].upper()}{family[1:]}", family_table(members)]
+    families = grouped(results, lambda result: result.family)
+    awkward = families.pop(AWKWARD, [])
+    parts = [f"{gpu}; {software}.", "## Summary", summary(families), "## Microseconds per call"]
+    for family, members in families.items():
+        parts += [f"### {family}", family_table(members)]
+    parts += [f"### {AWKWARD}", copy_table(awkward)]
     parts += ["## Worst error against float64", error_table(results)]
     missing = {
-        f"- {name}, `{result.op}`: {why}"
+        f"- {name}, {result.label}: {why}"
         for result in results
         for name, why in result.missing.items()
     }
@@ -120,7 +147,7 @@ def markdown(gpu: str, versions: dict[str, str], results: list[Result]) -> str:
 
 def draw_chart(gpu: str, results: list[Result], path: Path) -> None:
     """A line for each op, with a dot for each shape."""
-    raced = [result for result in results if result.speedup() is not None]
+    raced = [result for result in results if speedup(result.times) is not None]
     if not raced:
         return
     if importlib.util.find_spec("matplotlib") is None:
@@ -129,7 +156,7 @@ def draw_chart(gpu: str, results: list[Result], path: Path) -> None:
     import matplotlib as mpl
     from matplotlib.figure import Figure
 
-    ops = list(dict.fromkeys(result.op for result in raced))
+    ops = list(dict.fromkeys(result.label for result in raced))
     figure = Figure(figsize=(8.5, 1.4 + 0.3 * len(ops)), layout="constrained")
     axes = figure.add_subplot()
     for label, color, least, most in (
@@ -138,18 +165,18 @@ def draw_chart(gpu: str, results: list[Result], path: Path) -> None:
         ("more rows", "#0072b2", 257, float("inf")),
     ):
         group = [result for result in raced if least <= result.rows <= most]
-        speedups = present(result.speedup() for result in group)
-        lines = [ops.index(result.op) for result in group]
+        speedups = present(speedup(result.times) for result in group)
+        lines = [ops.index(result.label) for result in group]
         axes.scatter(speedups, lines, color=color, label=label, alpha=0.8, zorder=2)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
-    ticks = [tick for tick in (1, 1.2, 1.5, 2, 3, 5, 10, 20, 50) if tick < axes.get_xlim()[1]]
+    ticks = [tick for tick in (0.8, 1, 1.2, 1.5, 2, 3, 5, 10, 20, 50) if tick < axes.get_xlim()[1]]
     axes.set_xticks(ticks, [f"{tick}{TIMES}" for tick in ticks])
     axes.minorticks_off()
-    axes.set_yticks(range(len(ops)), ops, family="monospace")
+    axes.set_yticks(range(len(ops)), [op.replace("`", "") for op in ops], family="monospace")
     axes.invert_yaxis()
     axes.grid(color="#e4e4e4")
-    axes.set_xlabel("speed-up over the fastest peer, same launch settings")
+    axes.set_xlabel("speed-up over the fastest peer, back to back")
     axes.set_title(f"common_ops sm90 on {gpu}")
     axes.legend(loc="upper right")
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "archload"}):

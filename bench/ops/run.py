@@ -1,4 +1,4 @@
-"""Measures common_ops against PyTorch, torch.compile, FlashInfer and a copy kernel."""
+"""Measures common_ops against SGLang, FlashInfer, torch.compile and eager PyTorch."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import report
-from results import GENERIC, PEERS, PRECISE, TUNED, Result
+import sglang_kernels
+from results import PEERS, PRECISE, SGLANG, TUNED, Result, is_peer
 
 MOST_JOBS = 14
 
@@ -23,7 +24,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("build/bench-ops"), help="results folder")
     parser.add_argument("--only", default="", help="a regular expression for the ops to measure")
-    parser.add_argument("--variants", nargs="*", default=[TUNED, PRECISE, GENERIC])
+    parser.add_argument("--variants", nargs="*", default=[TUNED, PRECISE])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--root", action="append", default=[], help="where the variants are")
     parser.add_argument(
         "--jobs",
@@ -54,15 +56,23 @@ def measure_all(arguments: argparse.Namespace) -> dict[str, Any]:
     cells = [cell for cell in all_cells() if re.search(arguments.only, cell.case.op)]
     if not cells:
         raise SystemExit(f"No op matches --only {arguments.only!r}.")
+    if SGLANG in arguments.peers:
+        sglang_kernels.build_all()
     jobs = max(min(arguments.jobs, len(cells)), 1)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(jobs, context) as pool:
-        common = arguments.variants, arguments.root, manager.Barrier(jobs), manager.Lock()
+        common = (
+            arguments.variants,
+            arguments.root,
+            arguments.peers,
+            manager.Barrier(jobs),
+            manager.Lock(),
+        )
         futures = [pool.submit(work, cells[job::jobs], *common) for job in range(jobs)]
         shares = [future.result() for future in futures]
     return {
         "gpu": torch.cuda.get_device_name(),
-        "versions": {name: version_of(name) for name in ("torch", "flashinfer-python")},
+        "versions": {name: version_of(name) for name in ("torch", "sglang", "flashinfer-python")},
         "results": [dataclasses.asdict(shares[i % jobs][i // jobs]) for i in range(len(cells))],
     }
 
@@ -77,7 +87,7 @@ def main() -> None:
     (arguments.out / "report.md").write_text(text, encoding="utf-8")
     print(text)
     report.draw_chart(run["gpu"], results, arguments.out / "performance.svg")
-    if any(name not in PEERS for result in results for name in result.missing):
+    if any(not is_peer(name) for result in results for name in result.missing):
         raise SystemExit("common_ops failed or gave a wrong result; see the end of the report.")
 
 

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import importlib
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from cases import AddNormQuantize, Case
+from cases.base import Case, Function, Ways
 from cells import Cell
 from copy_kernel import copy, copy_input
 from measure import (
     Contestant,
-    Function,
     Graph,
     check,
+    fresh_times,
     median_times,
     reference,
     set_count,
     worst_error,
 )
-from results import COMPILE, COPY, EAGER, FLASHINFER, SEPARATE, TUNED, TUNED_NO_PDL, Result
+from results import COMPILE, COPY, EAGER, FLASHINFER, SGLANG, TUNED, Result, is_peer
 
 import archload
 
@@ -47,45 +49,42 @@ def compiled(case: Case) -> Function:
     return function
 
 
-def flashinfer(case: Case) -> Function | None:
-    return case.flashinfer(importlib.import_module("flashinfer"))
-
-
 class Contest:
     """Everyone who can compute one cell."""
 
-    def __init__(self, cell: Cell, variants: dict[str, Any]) -> None:
+    def __init__(self, cell: Cell, variants: dict[str, Any], peers: list[str]) -> None:
         case = self.case = cell.case
+        self.cell = cell
         self.variants = variants
-        self.result = Result(
-            cell.family, case.op, case.rows, case.width, case.moved_bytes(), case.flashinfer_has_pdl
-        )
-        self.ours = [
-            Contestant(name, functools.partial(case.archload, ops, True))
+        self.result = Result(cell.family, case.label, case.rows, case.width)
+        self.contestants = [
+            Contestant(name, functools.partial(case.archload, ops))
             for name, ops in variants.items()
         ]
-        if TUNED in variants:
-            ops = variants[TUNED]
-            self.ours.append(Contestant(TUNED_NO_PDL, functools.partial(case.archload, ops, False)))
-            if isinstance(case, AddNormQuantize):
-                self.ours.append(Contestant(SEPARATE, functools.partial(case.separately, ops)))
-        self.peers: list[Contestant] = []
-        if cell.has_peers:
-            self.add_peer(EAGER, lambda: case.eager)
-            self.add_peer(COMPILE, lambda: compiled(case))
-            self.add_peer(FLASHINFER, lambda: flashinfer(case), case.flashinfer_formula)
+        ways: dict[str, Callable[[], Ways]] = {
+            SGLANG: case.sglang,
+            FLASHINFER: lambda: case.flashinfer(importlib.import_module("flashinfer")),
+            COMPILE: lambda: {"": compiled(case)} if case.formula_is_peer else {},
+            EAGER: lambda: {"": case.eager} if case.formula_is_peer else {},
+        }
+        for peer in peers if cell.has_peers else ():
+            with self.noting_failure(peer):
+                for way, function in ways[peer]().items():
+                    self.add_peer(f"{peer}, {way}" if way else peer, function)
 
-    def add_peer(
-        self, name: str, make: Callable[[], Function | None], formula: Function | None = None
-    ) -> None:
-        """Runs the peer once, which compiles it."""
+    @contextlib.contextmanager
+    def noting_failure(self, name: str) -> Iterator[None]:
         try:
-            function = make()
-            if function is not None:
-                function(*self.case.inputs(), *self.case.shared_inputs())
-                self.peers.append(Contestant(name, function, formula))
-        except Exception as error:  # whatever stops a peer, it is shown as missing
+            yield
+        except Exception as error:  # one failure must not cost the other figures
             self.result.missing[name] = first_line(error)
+
+    def add_peer(self, name: str, function: Function) -> None:
+        """Runs the peer once, which compiles it."""
+        with self.noting_failure(name):
+            function(*self.case.inputs(), *self.case.shared_inputs())
+            formula = self.case.flashinfer_formula if name.startswith(FLASHINFER) else None
+            self.contestants.append(Contestant(name, function, formula))
         torch.cuda.empty_cache()
 
     def run(self, stream: torch.cuda.Stream) -> Result:
@@ -95,17 +94,26 @@ class Contest:
         sample = case.inputs() + shared  # apart from the sets, which in-place ops change
         expected = reference(case, case.formula, sample)
         graphs = {}
-        for contestant in self.ours + self.peers:
-            try:
+        for contestant in self.contestants:
+            with self.noting_failure(contestant.name):
                 check(case, contestant, sample, expected)
                 graphs[contestant.name] = Graph(contestant.function, sets, stream)
-            except Exception as error:  # one failure must not cost the other figures
-                self.result.missing[contestant.name] = first_line(error)
-        copy_sets = [copy_input(case.moved_bytes()) for _ in sets]
-        graphs[COPY] = Graph(copy, copy_sets, stream)
-        self.result.times = median_times(graphs)
-        if case.rows == 64:
-            self.find_errors()
+        if not self.cell.has_peers:
+            graphs[COPY] = Graph(copy, [copy_input(case.moved_bytes()) for _ in sets], stream)
+        times = self.result.times = median_times(graphs)
+        if self.cell.has_peers and TUNED in times:
+            # A peer that is far behind the others cannot catch up.
+            limit = 3 * min((times[name] for name in times if is_peer(name)), default=0)
+            rivals = {
+                each.name: each.function
+                for each in self.contestants
+                if each.name == TUNED
+                or (is_peer(each.name) and times.get(each.name, math.inf) <= limit)
+            }
+            self.result.fresh_times = fresh_times(rivals, sets, stream)
+        if case.rows == 64 and type(case).comparable is Case.comparable:
+            with self.noting_failure("errors"):
+                self.find_errors()
         return self.result
 
     def find_errors(self) -> None:
@@ -114,20 +122,23 @@ class Contest:
             tensors = case.inputs() + case.shared_inputs()
             expected = reference(case, case.formula, tensors)
             self.result.errors[str(dtype).removeprefix("torch.")] = {
-                name: worst_error(
-                    case, functools.partial(case.archload, ops, True), tensors, expected
-                )
+                name: worst_error(case, functools.partial(case.archload, ops), tensors, expected)
                 for name, ops in self.variants.items()
             }
 
 
 def work(
-    cells: list[Cell], variants: list[str], roots: list[str], all_compiled: Any, gpu_lock: Any
+    cells: list[Cell],
+    variants: list[str],
+    roots: list[str],
+    peers: list[str],
+    all_compiled: Any,
+    gpu_lock: Any,
 ) -> list[Result]:
     try:
         torch.manual_seed(0)
         opened = open_variants(variants, roots)
-        contests = [Contest(cell, opened) for cell in cells]
+        contests = [Contest(cell, opened, peers) for cell in cells]
         copy(*copy_input(1 << 20))
         torch.cuda.synchronize()
     finally:

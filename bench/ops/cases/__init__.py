@@ -1,0 +1,1 @@
+"""Each op's inputs, its formula in PyTorch, and how archload and its peers are called."""
