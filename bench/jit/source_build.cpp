@@ -64,12 +64,12 @@ double sample_load(bool cold) {
 
 void write_bare_kernel() {
   const std::string plugin = os::read_file(fmt::format("{0}/{0}.cu", kName), 1 << 20);
-  const size_t kernel = plugin.find("__global__");
+  const size_t kernel = plugin.find("constexpr int kThreads");
   os::write_new_file(
       "bare.cu",
       "#include <stdint.h>\n" + plugin.substr(kernel, plugin.find("#endif", kernel) - kernel) +
           "extern \"C\" void launch(float* out, const float* input, int64_t count, float beta) {\n"
-          "  swish_kernel<<<(count + 255) / 256, 256>>>(out, input, count, beta);\n}\n",
+          "  swish_kernel<<<blocks_for(count), kThreads>>>(input, beta, out, count);\n}\n",
       os::Access::kOwner);
 }
 
