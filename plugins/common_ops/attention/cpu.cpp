@@ -16,6 +16,8 @@ class Rotator {
       : rotation_(rotation),
         table_dtype_(table_dtype),
         angles_(2 * rotation.pairs),
+        cos_(angles_.size()),
+        sin_(angles_.size()),
         straight_(angles_.size()),
         crossed_(angles_.size()) {}
 
@@ -25,32 +27,38 @@ class Rotator {
     const int64_t position = rotation_.position(token);
     if (!is_within(position, rotation_.table_rows)) return false;
     Row(rotation_.table, table_dtype_, {position, 0}).read(angles_);
+    for (int64_t i = 0; i < rotation_.pairs; ++i) {
+      const int64_t first = rotation_.neox ? i : 2 * i;
+      const int64_t second = rotation_.neox ? i + rotation_.pairs : first + 1;
+      cos_[first] = cos_[second] = angles_[i];
+      sin_[second] = angles_[rotation_.pairs + i];
+      sin_[first] = -sin_[second];
+    }
     return true;
   }
 
   // Each product is rounded to the table's dtype.
-  void rotate(Values& head) {
+  COMMON_OPS_VECTORIZED void rotate(Values& head) {
     const int64_t pairs = rotation_.pairs;
-    const auto multiply = [&](int64_t step, int64_t to_second) {
-      for (int64_t i = 0; i < pairs; ++i) {
-        const int64_t first = i * step;
-        const int64_t second = first + to_second;
-        straight_[first] = head[first] * angles_[i];
-        straight_[second] = head[second] * angles_[i];
-        crossed_[first] = -head[second] * angles_[pairs + i];
-        crossed_[second] = head[first] * angles_[pairs + i];
-      }
-    };
-    rotation_.neox ? multiply(1, pairs) : multiply(2, 1);
+    const int64_t size = 2 * pairs;
+    if (rotation_.neox) {
+      std::rotate_copy(head.data(), head.data() + pairs, head.data() + size, crossed_.data());
+    } else {
+      for (int64_t i = 0; i < size; ++i) crossed_[i] = head[i ^ 1];
+    }
+    for (int64_t i = 0; i < size; ++i) straight_[i] = head[i] * cos_[i];
+    for (int64_t i = 0; i < size; ++i) crossed_[i] *= sin_[i];
     round_to(table_dtype_, straight_);
     round_to(table_dtype_, crossed_);
-    for (int64_t i = 0; i < 2 * pairs; ++i) head[i] = straight_[i] + crossed_[i];
+    for (int64_t i = 0; i < size; ++i) head[i] = straight_[i] + crossed_[i];
   }
 
  private:
   const Rotation& rotation_;
   Dtype table_dtype_;
   Values angles_;
+  Values cos_;
+  Values sin_;
   Values straight_;
   Values crossed_;
 };

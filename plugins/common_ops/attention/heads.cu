@@ -184,7 +184,8 @@ __global__ void __launch_bounds__(kMostThreads, S::kStore || kHeads > 1 ? 4 : 6)
     arguments.overlap.await_weights();
     weight.load(static_cast<const T*>(mine(arguments.weights)) + column, half);
   }
-  arguments.overlap.await_earlier_kernels();
+  constexpr bool kOnlyRotates = S::kRotate && !S::kStore;
+  arguments.overlap.await_earlier_kernels(!kOnlyRotates || !has_few_rows());
 
   const uint32_t position = S::kRotate ? arguments.positions.load(position_at) : 0;
   Runs<T> heads[kHeads];
@@ -221,6 +222,7 @@ __global__ void __launch_bounds__(kMostThreads, S::kStore || kHeads > 1 ? 4 : 6)
                     int64_t{row} * arguments.table_stride,
                 column, half);
   }
+  if constexpr (kOnlyRotates) arguments.overlap.start_next(rotates);  // once the position is here
   if constexpr (S::kNorm) normalize(arguments, heads, weight);
 
   const bool stored = slot < arguments.slots && slot != arguments.skipped;

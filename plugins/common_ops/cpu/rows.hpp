@@ -5,9 +5,9 @@
 
 #include "base/numbers.hpp"
 
-// Compiles a function's loops for AVX2 as well, with the same results.
+// Compiles a function's loops for AVX2 and AVX-512 as well, with the same results.
 #ifdef __x86_64__
-#define COMMON_OPS_VECTORIZED __attribute__((target_clones("avx2", "default")))
+#define COMMON_OPS_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define COMMON_OPS_VECTORIZED
 #endif

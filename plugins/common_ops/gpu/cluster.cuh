@@ -34,13 +34,19 @@ __device__ inline unsigned rank() {
 }
 
 // A barrier in two halves. Publishing earlier writes takes a slow fence, so after a barrier of
-// its block one warp can do that for all. Opening an inbox needs none.
+// its block one warp can do that for all.
 __device__ inline void arrive(bool publish) {
   if (publish) {
     COMMON_OPS_CLUSTER_ASM("barrier.cluster.arrive.release;" : :);
   } else {
     COMMON_OPS_CLUSTER_ASM("barrier.cluster.arrive.relaxed;" : :);
   }
+}
+// Publishes nothing but the inboxes that were opened, which is quick.
+__device__ inline void arrive_with_inboxes() {
+  __syncwarp();
+  COMMON_OPS_CLUSTER_ASM("fence.mbarrier_init.release.cluster;" : :);
+  arrive(false);
 }
 __device__ inline void wait() { COMMON_OPS_CLUSTER_ASM("barrier.cluster.wait;" : :); }
 
@@ -50,9 +56,7 @@ class Inbox {
  public:
   // A cluster barrier must come between this and the first mail.
   __device__ void open() {
-    COMMON_OPS_CLUSTER_ASM(
-        "mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" : : "r"(
-            here(this)));
+    COMMON_OPS_CLUSTER_ASM("mbarrier.init.shared.b64 [%0], 1;" : : "r"(here(this)));
   }
 
   // One thread says this for each round, before or after the mail has come.

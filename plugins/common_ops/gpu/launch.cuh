@@ -120,6 +120,10 @@ class Overlap {
   int early_blocks_ = 0;  // 0 without dependent launch, and negative with constant weights
 };
 
+// A kernel that has to block in its wait wakes 0.2 us later than one that arrives just in time.
+// With few rows that outweighs its prefetching, so the kernel before should start it later.
+__device__ inline bool has_few_rows() { return gridDim.x <= 16; }
+
 // Blocks start in order, and those that start first take the last rows: of an input that was just
 // written, they are the likeliest to be still in the cache.
 __device__ inline uint32_t block_from_end() { return gridDim.x - 1 - blockIdx.x; }

@@ -80,10 +80,7 @@ __global__ void __launch_bounds__(kThreads, (P::kAdd ? 1024 : 1536) / kThreads)
   for_each([&](auto& piece, uint32_t column, bool exists) {
     if (exists) piece.template load_weight<true>(row, column);
   });
-  // A kernel that has to block in its wait wakes 0.2 us later than one that arrives just in time.
-  // With few rows, that outweighs its prefetching.
-  constexpr unsigned kFewRows = 16;
-  arguments.overlap.await_earlier_kernels(gridDim.x > kFewRows);
+  arguments.overlap.await_earlier_kernels(!has_few_rows());
 
   for_each([&](auto& piece, uint32_t column, bool exists) {
     if (exists) piece.load(row, column);
@@ -127,13 +124,16 @@ bool try_run(const NormProblem& problem, const Launch& launch) {
   }
   GroupCoding scales = problem.groups;
   if (!P::kGroups) scales.scales = problem.scales;
+  // Prefetching a small part of many rows gains nothing.
+  const int budget = launch.device.multiprocessors * variant::kPrefetchPacksPerSm;
+  const Overlap overlap(launch, shape.count * packs <= 4 * budget ? packs : budget);
   const Arguments arguments{problem.input.data,
                             problem.residual.data,
                             problem.weight.data,
                             int32_t(problem.input.outer_stride),
                             int32_t(problem.residual.outer_stride),
                             uint32_t(shape.width),
-                            Overlap(launch, packs),
+                            overlap,
                             problem.weight_offset,
                             1.0F / shape.width,
                             problem.eps,

@@ -349,6 +349,7 @@ __device__ uint32_t join_lists(Shared& shared, const Rule& rule, const Logits<T>
   if (cluster::rank() != 0) return 0;
 
   const uint32_t block = threadIdx.x / kWarpSize;
+  if (threadIdx.x == 0) shared.summaries_inbox.expect(blocks * sizeof(uint2));
   shared.summaries_inbox.wait();
   const uint2 summary = lane < blocks ? shared.summaries[lane] : uint2{};
   if (sums) {
@@ -482,7 +483,6 @@ __global__ void __launch_bounds__(kBlock, 2)
     shared.list_size = 0;
     shared.lists_inbox.open();
     shared.summaries_inbox.open();
-    shared.summaries_inbox.expect(team.size() * sizeof(uint2));
   }
   team.gather();
   int32_t token = kUndecided;

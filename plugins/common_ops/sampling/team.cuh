@@ -23,8 +23,10 @@ class Team {
 
   // Once in a kernel, and followed by cluster::wait() before the first mail.
   __device__ void gather() {
-    if (threadIdx.x < 2) shared_.inboxes[threadIdx.x].open();
-    cluster::arrive(false);
+    if (threadIdx.x == 0) {
+      for (cluster::Inbox& inbox : shared_.inboxes) inbox.open();
+    }
+    cluster::arrive_with_inboxes();
   }
 
   __device__ unsigned size() const { return size_; }
