@@ -22,3 +22,9 @@ endif()
 
 gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
   PROPERTIES LABELS ops_test TIMEOUT 600)
+
+if(ARCHLOAD_CUDA AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+  add_test(NAME ops.no_system_call COMMAND "${CMAKE_COMMAND}" "-DNVCC=${CMAKE_CUDA_COMPILER}"
+    "-DSOURCE=${PROJECT_SOURCE_DIR}/plugins/common_ops/attention/bulk_rotary.cu"
+    -P "${CMAKE_CURRENT_SOURCE_DIR}/no_system_call.cmake")
+endif()
