@@ -30,19 +30,21 @@ def timed(command: list[str]) -> Run:
     return Run(done.stdout, time.perf_counter() - start, cpu_seconds() - cpu_start)
 
 
-def kernels_by_cuobjdump(library: Path, cuobjdump: str, symbols: str) -> set[str]:
-    names = set(re.findall(r"STT_FUNC\s+\S+\s+STO_ENTRY\s+(\S+)$", symbols, re.MULTILINE))
-    # Not timed, which flatters cuobjdump: archload reads the PTX in the same run.
+def kernels_by_cuobjdump(library: Path, cuobjdump: str) -> set[str]:
+    symbols = timed([cuobjdump, "-symbols", str(library)]).output
+    names = set(re.findall(r"^(?:STT_)?FUNC .*ENTRY +(\S+)$", symbols, re.MULTILINE))
     ptx = timed([cuobjdump, "-ptx", str(library)]).output
     return names | set(re.findall(r"^(?!\.extern).*\.entry ([^\s(]+)", ptx, re.MULTILINE))
 
 
 def compare(library: Path, archload: str, cuobjdump: str, rounds: int) -> bool:
-    ours = [archload, "audit", "--kernels", "--json", str(library)]
-    theirs = [cuobjdump, "-symbols", str(library)]
+    ours = [archload, "audit", "--kernels", str(library)]
+    # Its quickest list of names. It leaves out the PTX, which archload reads too.
+    theirs = [cuobjdump, "-ltext", str(library)]
+    kernels = json.loads(timed([*ours, "--json"]).output)["files"][0].get("kernels", [])
+    found = {kernel["name"] for kernel in kernels}
+    expected = kernels_by_cuobjdump(library, cuobjdump)
     pairs = [(timed(ours), timed(theirs)) for _ in range(rounds)]
-    found = {each["name"] for each in json.loads(pairs[0][0].output)["files"][0].get("kernels", [])}
-    expected = kernels_by_cuobjdump(library, cuobjdump, pairs[0][1].output)
     verdict = "the same"
     if found != expected:
         verdict = f"DIFFERENT: {len(found - expected)} extra, {len(expected - found)} missing"

@@ -25,6 +25,21 @@ std::string lasting_name(const std::string& path) {
                      wheel.machine);
 }
 
+// Copying such JSON would overflow the stack. The parser's own callback could tell, but with one it
+// takes quadratic time over a list of kernels.
+bool nests_too_deeply(std::string_view json) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < json.size() && depth <= limits::kBaselineDepth; ++at) {
+    const char next = json[at];
+    if (next == '\\') ++at;
+    if (next == '"') in_string = !in_string;
+    if (!in_string && (next == '[' || next == '{')) ++depth;
+    if (!in_string && (next == ']' || next == '}') && depth > 0) --depth;
+  }
+  return depth > limits::kBaselineDepth;
+}
+
 enum class Service { kNotKnown, kPartial, kFull };
 
 Service service_of(const Json& choice) {
@@ -133,15 +148,11 @@ void find_lost_kernels(const Json& before, const Json& now, const Strings& gpus,
 
 Baseline::Baseline(const std::string& file, const std::string& package_path) : file_(file) {
   try {
-    const auto shallow = [&](int depth, Json::parse_event_t, Json&) {
-      if (depth > limits::kBaselineDepth) refuse("is nested too deeply");
-      return true;
-    };
     const std::string text = os::read_file(file, limits::kBaselineBytes);
     if (text.starts_with("\xff\xfe"))
       refuse("is UTF-16, as PowerShell's > writes it, and not UTF-8");
-    // Copying or printing deeper JSON would overflow the stack.
-    audit_ = Json::parse(text, shallow);
+    if (nests_too_deeply(text)) refuse("is nested too deeply");
+    audit_ = Json::parse(text);
     if (audit_.contains("audits")) {
       Json matching = Json::array();
       for (Json& each : audit_["audits"]) {
