@@ -1,6 +1,5 @@
 """The benchmark's ops, written as each peer's users would write them."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +61,7 @@ def tvm_returning_no_op() -> Any:
     return module.returning_no_op
 
 
-def extension_knn() -> Callable[..., Any]:
+def extension_knn() -> Any:
     """Through pybind11 and an autograd.Function, which is quicker than through torch.library."""
     from torch.utils.cpp_extension import load_inline
 
@@ -77,7 +76,7 @@ def extension_knn() -> Callable[..., Any]:
         no_implicit_headers=True,
     )
 
-    class Knn(torch.autograd.Function):
+    class Knn(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(ctx: Any, x: torch.Tensor, y: torch.Tensor, k: int) -> Any:
             distances, indices = extension.knn(x, y, k)

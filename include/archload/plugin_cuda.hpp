@@ -23,12 +23,14 @@ namespace detail {
 struct ContextFunctions {
   int (*get_current)(void** context);
   int (*set_current)(void* context);
+  int (*get_current_device)(int* device);
   int (*get_device)(int* device, int index);
   int (*retain_primary)(void** context, int device);
 
   ContextFunctions() {
     find("cuCtxGetCurrent", get_current);
     find("cuCtxSetCurrent", set_current);
+    find("cuCtxGetDevice", get_current_device);
     find("cuDeviceGet", get_device);
     find("cuDevicePrimaryCtxRetain", retain_primary);
   }
@@ -37,10 +39,12 @@ struct ContextFunctions {
   static void find(const char* name, Function*& function) {
     void* address = nullptr;
 #if CUDART_VERSION >= 12050
-    check_cuda(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault), name);
+    const cudaError_t error =
+        cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
 #else
-    check_cuda(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault), name);
+    const cudaError_t error = cudaGetDriverEntryPoint(name, &address, cudaEnableDefault);
 #endif
+    check_cuda(error, "reading the current device");
     if (address == nullptr) fail(ARCHLOAD_OP_FAILED, "the CUDA driver has no %s", name);
     function = reinterpret_cast<Function*>(address);
   }
@@ -53,11 +57,10 @@ struct ContextFunctions {
 class DeviceGuard {
  public:
   explicit DeviceGuard(int index) {
-    int current = 0;
-    check_cuda(cudaGetDevice(&current), "reading the current device");
     static const detail::ContextFunctions driver;
+    int current = 0;
+    if (driver.get_current_device(&current) == 0 && current == index) return;
     check(driver.get_current(&previous_));
-    if (previous_ != nullptr && current == index) return;
     check(driver.set_current(primary_context(driver, index)));
     restore_ = driver.set_current;
   }

@@ -29,7 +29,7 @@ class Backward:
 
     def __init__(self, op: Op, forward: Binder) -> None:
         self.forward = forward
-        self.op = TrackedOp(op._plugin, forward.info.backward, op._device)
+        self.op = TrackedOp(op._plugin, str(forward.info.backward), op._device)
         info = op._plugin._info(self.op.name)
         names = forward.names
         outputs = [output.name for output in forward.info.outputs]
@@ -52,7 +52,7 @@ class Backward:
         self.function: Any = type(op.name, (_Differentiable,), {})
 
 
-class _Differentiable(torch.autograd.Function):
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, plan: Backward, run: Run, *values: Any) -> Any:
         results = run(values)

@@ -32,7 +32,7 @@ torch.library.register_fake("archload_autograd::fail", _fake_fail, lib=_library)
 _fail_later = torch.ops.archload_autograd.fail.default
 
 
-class NoGradient(torch.autograd.Function):
+class NoGradient(torch.autograd.Function):  # type: ignore[misc]
     """Becomes the history of `target`, which an op has just written from `sources`."""
 
     @staticmethod
@@ -83,4 +83,4 @@ def cut_off(target: torch.Tensor, sources: Sequence[torch.Tensor], message: str)
         _fail_on_reaching(base, message)
     else:
         others = [source for source in sources if source is not target]
-        NoGradient.apply(target, message, *others)  # type: ignore[no-untyped-call]
+        NoGradient.apply(target, message, *others)

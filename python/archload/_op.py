@@ -44,7 +44,7 @@ class _Doc:
 
 
 class Op(_core.Op):
-    __doc__ = _Doc(  # type: ignore[assignment]
+    __doc__ = _Doc(
         "An op of a plugin. Call it with its schema's arguments; the tensors pick the variant."
     )
     _tracking = Tracking.WHEN_IT_ALLOCATES
@@ -165,7 +165,7 @@ class Op(_core.Op):
 
 
 class TrackedOp(Op):
-    __doc__ = _Doc("An op whose every call PyTorch's autograd and tracers see.")  # type: ignore[assignment]
+    __doc__ = _Doc("An op whose every call PyTorch's autograd and tracers see.")
     _tracking = Tracking.ALWAYS
 
 

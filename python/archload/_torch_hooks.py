@@ -14,7 +14,7 @@ import torch.utils._python_dispatch
 forward_ad = torch.autograd.forward_ad
 python_dispatch = torch.utils._python_dispatch
 dispatch_mode_count = torch._C._len_torch_dispatch_stack
-is_tracing = torch._C._is_tracing
+numel = torch.Tensor.numel
 is_grad_enabled = torch.is_grad_enabled
 is_neg = torch.Tensor.is_neg
 storage_offset = torch.Tensor.storage_offset

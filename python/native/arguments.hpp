@@ -42,7 +42,16 @@ class Arguments {
     return std::any_of(torch_tensors_, torch_tensors_ + torch_count_, test) ||
            std::any_of(listed_torch_tensors_.begin(), listed_torch_tensors_.end(), test);
   }
-  bool has_torch_tensors() const { return torch_count_ != 0 || !listed_torch_tensors_.empty(); }
+  // Null if there is none.
+  nb::handle first_torch_tensor() const {
+    if (torch_count_ != 0) return torch_tensors_[0];
+    return listed_torch_tensors_.empty() ? nullptr : listed_torch_tensors_[0];
+  }
+
+  // Puts a tensor in the place of a None.
+  void supply(size_t position, const archload_tensor* tensor) {
+    values_[position] = {ARCHLOAD_VALUE_TENSOR, 0, {.tensor = tensor}};
+  }
 
  private:
   struct List {

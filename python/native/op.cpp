@@ -13,6 +13,12 @@ namespace {
 // Which calls autograd and the tracers get to see, as archload._op.Tracking numbers them.
 enum class Tracking { kNever, kWhenItAllocates, kAlways };
 
+// An op's only output is declared as like(model).
+struct Likeness {
+  size_t output;
+  size_t model;
+};
+
 struct PlacedOp {
   Op op;
   const archload_plugin* plugin;  // which `op` keeps open
@@ -20,6 +26,7 @@ struct PlacedOp {
   Placement placement;
   Tracking tracking;
   const archload_op_info* info = nullptr;  // from the first call on
+  std::optional<Likeness> likeness{};
 };
 
 void make_op(PlacedOp* self, const Plugin& plugin, nb::handle name, nb::handle device,
@@ -43,6 +50,19 @@ const archload_op_info* look_up(const PlacedOp& op, Device device) {
   return *info;
 }
 
+std::optional<Likeness> find_likeness(const archload_op_info* info) {
+  if (info == nullptr || info->outputs[0] == nullptr || info->outputs[1] != nullptr)
+    return std::nullopt;
+  const archload_output_info& output = *info->outputs[0];
+  for (size_t position = 0; output.condition < 0 && info->args[position] != nullptr; ++position) {
+    const std::string name = info->args[position]->name;
+    if (output.dtype == name + ".dtype" && output.shape == "*" + name + ".shape") {
+      return Likeness{output.position, position};
+    }
+  }
+  return std::nullopt;
+}
+
 nb::object from_scalar(const archload_value& value) {
   if (value.tag == ARCHLOAD_VALUE_FLOAT) return nb::float_(value.as.real);
   if (value.tag == ARCHLOAD_VALUE_INT) return nb::int_(value.as.integer);
@@ -62,10 +82,14 @@ class PythonCall {
   nb::object run() {
     if (nb::object served_otherwise = collect(); served_otherwise.is_valid())
       return served_otherwise;
-    if (op_.info == nullptr) op_.info = look_up(op_, arguments_.device());
-    if (!arguments_.has_torch_tensors() || !is_tracked()) return launch();
+    if (op_.info == nullptr) {
+      op_.info = look_up(op_, arguments_.device());
+      op_.likeness = find_likeness(op_.info);
+    }
+    const nb::handle torch_tensor = arguments_.first_torch_tensor();
+    if (!torch_tensor.is_valid() || !is_tracked()) return launch();
     const TorchApi& torch = torch_api();
-    if (torch.is_watched()) return hand_over("_call_traced");
+    if (torch.is_watched(torch_tensor)) return hand_over("_call_traced");
     const auto requires_grad = [&](nb::handle tensor) { return torch.requires_grad(tensor); };
     if (arguments_.any_torch_tensor(requires_grad) && torch.is_grad_enabled()) {
       return hand_over("_call_with_autograd");
@@ -89,6 +113,7 @@ class PythonCall {
   // call. If it finds none, it raises an error that names the op and the argument.
   nb::object collect() {
     const Py_ssize_t positional_count = PyTuple_Size(positional_);
+    positional_count_ = static_cast<size_t>(positional_count);
     if (positional_count + (named_ != nullptr ? PyDict_Size(named_) : 0) > ARCHLOAD_MAX_ARGS) {
       return hand_over("_cannot_pass", nb::none(), nb::none());
     }
@@ -114,7 +139,7 @@ class PythonCall {
 
   // By its place in the schema; None if it was left out.
   nb::handle argument(size_t position) const {
-    if (position < arguments_.count() - keyword_count_) {
+    if (position < positional_count_) {
       return PyTuple_GetItem(positional_, static_cast<Py_ssize_t>(position));
     }
     PyObject* value =
@@ -132,10 +157,26 @@ class PythonCall {
     return false;
   }
 
+  // The commonest output, made while the GIL is still held. The host would ask for the same.
+  void allocate_early(Outputs& outputs) {
+    const auto [output, model] = *op_.likeness;
+    if (keyword_count_ != 0 || op_.placement.device.type != ARCHLOAD_DEVICE_ANY) return;
+    if (model >= arguments_.count() || output > arguments_.count() ||
+        op_.info->args[output]->keyword_only != 0)
+      return;
+    if (output == arguments_.count()) arguments_.add(nb::none());
+    const archload_value* values = arguments_.values();
+    if (values[output].tag != ARCHLOAD_VALUE_NONE || values[model].tag != ARCHLOAD_VALUE_TENSOR)
+      return;
+    if (const archload_tensor* made = outputs.make_like(*values[model].as.tensor))
+      arguments_.supply(output, made);
+  }
+
   nb::object launch() {
     const Placement& placement = op_.placement;
     Scratch scratch(arguments_.leader(), placement.stream);
     Outputs outputs(arguments_, placement.stream);
+    if (op_.likeness) allocate_early(outputs);
     const archload_call_options options{.size = sizeof options,
                                         .keyword_count = keyword_count_,
                                         .keywords = keywords_,
@@ -184,6 +225,7 @@ class PythonCall {
   PlacedOp& op_;
   PyObject* const positional_;
   PyObject* const named_;
+  size_t positional_count_ = 0;
   uint32_t keyword_count_ = 0;
   Arguments arguments_;
   const char* keywords_[ARCHLOAD_MAX_ARGS];

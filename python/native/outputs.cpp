@@ -40,6 +40,25 @@ archload_status Outputs::allocate(void* context, uint32_t index, archload_tensor
   return ARCHLOAD_OUT_OF_MEMORY;
 }
 
+const archload_tensor* Outputs::make_like(const archload_tensor& model) try {
+  const bool is_plain = model.device == cpu() || model.device.type == ARCHLOAD_DEVICE_CUDA;
+  if (!is_plain || model.device != arguments_.device() || model.ndim > ARCHLOAD_MAX_DIMS)
+    return nullptr;
+  int64_t stride = 1;
+  for (int axis = model.ndim - 1; axis >= 0; --axis) {
+    early_strides_[axis] = stride;
+    if (model.shape[axis] <= 0 || __builtin_mul_overflow(stride, model.shape[axis], &stride))
+      return nullptr;
+  }
+  early_ = {nullptr, model.device, model.ndim, model.dtype, model.shape, early_strides_, 0};
+  early_.data = make(0, early_);
+  return &early_;
+} catch (const nb::python_error& error) {
+  if (!error.matches(PyExc_Exception)) throw;
+  if (made_count_ != 0) Py_CLEAR(made_[0]);
+  return nullptr;
+}
+
 Maker& Outputs::maker_for(const archload_tensor& wanted) {
   const TensorType* type = arguments_.leader();
   if (type != nullptr && !named_stream_) {

@@ -23,7 +23,7 @@ TorchApi::TorchApi(const nb::object& hooks)
     : is_in_dispatch_mode_(hooks.attr("python_dispatch"), "_is_in_torch_dispatch_mode"),
       forward_mode_level_(hooks.attr("forward_ad"), "_current_level"),
       dispatch_mode_count_(hooks.attr("dispatch_mode_count")),
-      is_tracing_(hooks.attr("is_tracing")),
+      numel_(hooks.attr("numel")),
       is_grad_enabled_(hooks.attr("is_grad_enabled")),
       requires_grad_name_(interned("requires_grad")),
       is_neg_(hooks.attr("is_neg")),
@@ -31,9 +31,10 @@ TorchApi::TorchApi(const nb::object& hooks)
       increment_versions_(hooks.attr("increment_versions")) {}
 
 // The variable also covers modes above the dispatcher, and the count those of this very thread.
-bool TorchApi::is_watched() const {
+// Under torch.jit.trace sizes are tensors, which is the quickest way to tell.
+bool TorchApi::is_watched(nb::handle any_tensor) const {
   return is_true(is_in_dispatch_mode_.value()) || nb::cast<int>(forward_mode_level_.value()) >= 0 ||
-         nb::cast<int>(dispatch_mode_count_()) > 0 || is_true(is_tracing_());
+         nb::cast<int>(dispatch_mode_count_()) > 0 || !PyLong_CheckExact(numel_(any_tensor).ptr());
 }
 
 bool TorchApi::is_grad_enabled() const { return is_true(is_grad_enabled_()); }

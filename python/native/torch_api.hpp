@@ -8,7 +8,7 @@ namespace archload::python {
 class TorchApi {
  public:
   // Whether a tracer or a dispatch mode must see each op.
-  bool is_watched() const;
+  bool is_watched(nb::handle any_tensor) const;
   bool is_grad_enabled() const;
   bool requires_grad(nb::handle tensor) const;
   bool is_negated(nb::handle tensor) const;
@@ -32,7 +32,7 @@ class TorchApi {
   Variable is_in_dispatch_mode_;
   Variable forward_mode_level_;
   nb::object dispatch_mode_count_;
-  nb::object is_tracing_;
+  nb::object numel_;
   nb::object is_grad_enabled_;
   nb::object requires_grad_name_;
   nb::object is_neg_;

@@ -18,7 +18,9 @@ TEST_F(Author, AWrongDeclarationFailsToCompileAndNamesItsOp) {
     ARCHLOAD_RETURNS(c, "out = f32[?]")
     ARCHLOAD_OP(d, "grad_out, grad_y")
     ARCHLOAD_BACKWARD(a, d)
-    ARCHLOAD_OP(e, "x, out") ARCHLOAD_BACKWARD(e, absent) ARCHLOAD_OP(right, "x, out")
+    ARCHLOAD_OP(e, "x, out")
+    ARCHLOAD_BACKWARD(e, absent)
+    ARCHLOAD_OP(right, "x, out")
         ARCHLOAD_RETURNS(right, "out = x.dtype[min(x.numel, 2)] by default"))c++");
   const Result result = run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-fsyntax-only",
                              "-I" ARCHLOAD_TEST_SOURCE_DIR "/include", source});
@@ -41,9 +43,10 @@ TEST_F(Author, AThreadGetsBackTheContextThatItHad) {
                inline cudaError_t cudaGetLastError() { return cudaSuccess; }
                inline const char* cudaGetErrorString(int) { return ""; }
                inline const char* cudaGetErrorName(int) { return ""; }
-               inline cudaError_t cudaGetDevice(int* index) { return *index = context % 10, cudaSuccess; }
                inline cudaError_t cudaGetDriverEntryPoint(const char* name, void** to, int) {
                  if (strstr(name, "GetCurrent")) *to = (void*)+[](long* out) { return *out = context, 0; };
+                 if (strstr(name, "CtxGetDevice"))
+                   *to = (void*)+[](int* out) { return *out = context % 10, int(!context); };
                  if (strstr(name, "SetCurrent")) *to = (void*)+[](long in) { return context = in, 0; };
                  if (strstr(name, "DeviceGet")) *to = (void*)+[](int* out, int index) { return *out = index, 0; };
                  if (strstr(name, "Retain")) *to = (void*)+[](long* out, int gpu) { return *out = 10 + gpu, 0; };
