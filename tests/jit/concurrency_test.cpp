@@ -63,6 +63,7 @@ TEST_F(Together, SixteenProcessesOnAColdCacheCompileOnce) {
 class WithoutLocks : public Together, public testing::WithParamInterface<const char*> {};
 
 TEST_P(WithoutLocks, AllStillSucceed) {
+  environment["ASAN_OPTIONS"] = "verify_asan_link_order=0";
   environment["LD_PRELOAD"] =
       build_library(dir / "no_locks.so", R"(
     #include <errno.h>

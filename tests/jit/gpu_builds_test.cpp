@@ -19,6 +19,7 @@ TEST_F(GpuBuild, EachKindOfGpuGetsItsOwnSassAndAHitStartsNoProcess) {
   EXPECT_MENTIONS(load({"--device", "1"}).out, "SASS for sm90; precise math");
   EXPECT_EQ(compilations(), 2);
 
+  environment["ASAN_OPTIONS"] = "verify_asan_link_order=0";
   environment["LD_PRELOAD"] =
       build_library(dir / "no_spawn.so", "#include <stdlib.h>\nint posix_spawn() { abort(); }");
   EXPECT_EQ(loaded_version(), "gpu");
