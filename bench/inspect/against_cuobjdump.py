@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import resource
 import shutil
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,12 +22,17 @@ Images = Counter[tuple[str, str]]
 class Run:
     output: str
     seconds: float
+    cpu_seconds: float
 
 
 def timed(command: list[str]) -> Run:
-    start = time.perf_counter()
+    def cpu_seconds() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    start, cpu_start = time.perf_counter(), cpu_seconds()
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    return Run(done.stdout, time.perf_counter() - start)
+    return Run(done.stdout, time.perf_counter() - start, cpu_seconds() - cpu_start)
 
 
 def peak_megabytes(command: list[str]) -> float:
@@ -71,8 +78,8 @@ def compare(library: Path, archload: str, cuobjdump: str, rounds: int) -> bool:
     return found == expected
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description: str | None, compare: Callable[[Path, str, str, int], bool]) -> int:
+    parser = argparse.ArgumentParser(description=description)
     default = [Path("/usr/local/cuda/lib64/libcublasLt.so.13")]
     parser.add_argument("libraries", nargs="*", type=Path, default=default)
     parser.add_argument("--archload", default=str(Path(__file__).parents[2] / "build/bin/archload"))
@@ -91,4 +98,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, compare))

@@ -1,33 +1,12 @@
 """Checks the names from `archload audit --kernels` against cuobjdump's, and compares their time."""
 
-import argparse
 import json
 import re
-import resource
-import shutil
 import statistics
-import subprocess
 import sys
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
-
-@dataclass
-class Run:
-    output: str
-    seconds: float
-    cpu_seconds: float
-
-
-def timed(command: list[str]) -> Run:
-    def cpu_seconds() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    start, cpu_start = time.perf_counter(), cpu_seconds()
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    return Run(done.stdout, time.perf_counter() - start, cpu_seconds() - cpu_start)
+from against_cuobjdump import main, timed
 
 
 def kernels_by_cuobjdump(library: Path, cuobjdump: str) -> set[str]:
@@ -58,23 +37,5 @@ def compare(library: Path, archload: str, cuobjdump: str, rounds: int) -> bool:
     return found == expected
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("libraries", nargs="+", type=Path)
-    parser.add_argument("--archload", default=str(Path(__file__).parents[2] / "build/bin/archload"))
-    parser.add_argument("--cuobjdump", default="cuobjdump")
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
-    for program in args.archload, args.cuobjdump:
-        if shutil.which(program) is None:
-            parser.error(f"the program {program} was not found")
-    for library in args.libraries:
-        if not library.is_file():
-            parser.error(f"{library} is not a file")
-    rounds = max(args.rounds, 1)
-    same = [compare(path, args.archload, args.cuobjdump, rounds) for path in args.libraries]
-    return 0 if all(same) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, compare))
