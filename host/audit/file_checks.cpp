@@ -2,6 +2,7 @@
 
 #include "audit/supply.hpp"
 #include "audit/wording.hpp"
+#include "binary/object_file.hpp"
 #include "os/files.hpp"
 
 namespace archload::host::audit {
@@ -11,7 +12,7 @@ using Problems = std::vector<Problem>;
 
 // What the host would refuse on every machine. The code is its verdict.
 void check_soundness(const Module& module, const Library& library, Problems& problems) {
-  if (library.facts.machine.ends_with(')')) {  // "x86 (32-bit)"
+  if (!library.facts.defect && open_object_file(FileBytes(library.path)) == nullptr) {
     problems.push_back({"wrong-cpu", Severity::kError,
                         fmt::format("{} is built for {}, where CUDA does not run.", library.shown,
                                     library.facts.machine)});
