@@ -69,8 +69,8 @@
   ARCHLOAD_DECLARE_BACKWARD(archload_backward_record_##op, #op, #backward);
 
 // After ARCHLOAD_OP. Python's help() shows the text.
-#define ARCHLOAD_DOC(op, text)                       \
-  static_assert(sizeof archload_signature_##op > 0); \
+#define ARCHLOAD_DOC(op, text)                                             \
+  static_assert(archload_signature_##op.param_count <= ARCHLOAD_MAX_ARGS); \
   ARCHLOAD_DECLARE_DOC(archload_doc_record_##op, #op, text);
 
 // After ARCHLOAD_OP. The op is never called for the CPU.

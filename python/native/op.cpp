@@ -264,7 +264,7 @@ void bind_op(nb::module_& module) {
            nb::arg("stream").none(), nb::arg("tracking"))
       .def("_call", [](nb::pointer_and_handle<PlacedOp> self, const nb::tuple& positional,
                        const nb::dict& named) {
-        return call(self.h, positional.ptr(), named.size() != 0 ? named.ptr() : nullptr);
+        return call(self.h, positional.ptr(), named.empty() ? nullptr : named.ptr());
       });
 }
 

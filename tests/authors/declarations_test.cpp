@@ -21,9 +21,9 @@ TEST_F(Author, AWrongDeclarationFailsToCompileAndNamesItsOp) {
     ARCHLOAD_OP(e, "x, out")
     ARCHLOAD_BACKWARD(e, absent)
     ARCHLOAD_OP(right, "x, out")
-        ARCHLOAD_RETURNS(right, "out = x.dtype[min(x.numel, 2)] by default"))c++");
-  const Result result = run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-fsyntax-only",
-                             "-I" ARCHLOAD_TEST_SOURCE_DIR "/include", source});
+    ARCHLOAD_RETURNS(right, "out = x.dtype[min(x.numel, 2)] by default"))c++");
+  const Result result =
+      run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-fsyntax-only", kIncludeOption, source});
   EXPECT_MENTIONS(result.err, "ARCHLOAD_RETURNS(a) has a name that is neither",
                   "ARCHLOAD_RETURNS(b): each output must be",
                   "ARCHLOAD_RETURNS(c): a DeferredTensor",
@@ -63,7 +63,7 @@ TEST_F(Author, AThreadGetsBackTheContextThatItHad) {
       }
     })c++");
   const Result built = run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-I" + dir.path(),
-                            "-I" ARCHLOAD_TEST_SOURCE_DIR "/include", source, "-o", dir / "guard"});
+                            kIncludeOption, source, "-o", dir / "guard"});
   ASSERT_EQ(built.status, 0) << built.all();
   EXPECT_EQ(run({dir / "guard"}).out, "11>0 11>10 11>20 21>21 ");
 }

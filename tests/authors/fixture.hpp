@@ -12,6 +12,7 @@
 namespace archload::test {
 
 inline constexpr bool kHasNvcc = *ARCHLOAD_TEST_NVCC != '\0';
+inline constexpr const char* kIncludeOption = "-I" ARCHLOAD_TEST_SOURCE_DIR "/include";
 
 using Files = std::set<std::string>;
 

@@ -131,9 +131,9 @@ TEST_F(Verify, ComparesWhatOpsReturnAndTheListsThatTheyWrite) {
           ARCHLOAD_OP(listed, "all, *, k")
           ARCHLOAD_EXAMPLE(listed, "all=[f32[2,2], f32[1]], k=[4]", 0)
           ARCHLOAD_OP(scalar, "x") ARCHLOAD_EXAMPLE(scalar, "x=f32[1]", 1))c++");
-    const Result built = run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-shared", "-fPIC",
-                              "-fvisibility=hidden", "-I" ARCHLOAD_TEST_SOURCE_DIR "/include",
-                              "-xc++", source, "-o", root + "/" + folder + "/demo.so"});
+    const Result built =
+        run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden",
+             kIncludeOption, "-xc++", source, "-o", root + "/" + folder + "/demo.so"});
     ASSERT_EQ(built.status, 0) << built.all();
   };
   build("sm100", "0");

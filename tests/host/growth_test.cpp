@@ -16,7 +16,7 @@ class Growth : public testing::Test {
     fake.extra_source =
         "__attribute__((used, section(\".archload.manifest\"))) const char more[] = \"\"";
     for (const std::string& record : records) fake.extra_source += " \"" + record + "\\0\"";
-    fake.extra_source += ";";
+    fake.extra_source += ';';
     const std::string root = dir / std::to_string(++built);
     fake.build(root + "/generic/demo.so");
     return open("demo", rooted(root));

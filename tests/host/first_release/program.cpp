@@ -5,10 +5,13 @@
 #include <stdexcept>
 #include <string>
 
-#define CHECK(condition) \
-  if (!(condition)) throw std::logic_error("wrong: " #condition)
+#define CHECK(condition) check(condition, #condition)
 
 namespace {
+
+void check(bool holds, const std::string& condition) {
+  if (!holds) throw std::logic_error("wrong: " + condition);
+}
 
 void use_cxx(const archload::Plugin& plugin) {
   const archload::Device cpu = archload::cpu();
