@@ -19,6 +19,14 @@ target_link_libraries(archload_core
   PUBLIC archload::plugin fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE Boost::filesystem ${CMAKE_DL_LIBS})
 
+file(GLOB_RECURSE host_files CONFIGURE_DEPENDS *.cpp *.hpp)
+set(order_check "${PROJECT_SOURCE_DIR}/cmake/CheckFolderOrder.cmake")
+add_custom_command(OUTPUT folder_order.checked
+  COMMAND "${CMAKE_COMMAND}" "-DHOST=${CMAKE_CURRENT_SOURCE_DIR}" -P "${order_check}"
+  COMMAND "${CMAKE_COMMAND}" -E touch folder_order.checked
+  DEPENDS ${host_files} "${order_check}" COMMENT "Checking the order of the host's folders" VERBATIM)
+target_sources(archload_core PRIVATE folder_order.checked)
+
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(archload SHARED ${api_sources})
 add_library(archload::archload ALIAS archload)

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "base/log.hpp"
+#include "os/log.hpp"
 #include "os/waiting.hpp"
 #include "select/report.hpp"
 

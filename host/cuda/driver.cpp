@@ -2,13 +2,13 @@
 
 #include <atomic>
 
-#include "base/log.hpp"
 #include "binary/library_facts.hpp"
 #include "cuda/catalog.hpp"
 #include "os/files.hpp"
 #include "os/fork_safety.hpp"
 #include "os/links.hpp"
 #include "os/loader.hpp"
+#include "os/log.hpp"
 
 namespace archload::host {
 namespace {

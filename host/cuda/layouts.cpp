@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "base/environment.hpp"
 #include "cuda/catalog.hpp"
+#include "os/environment.hpp"
 #include "os/files.hpp"
 #include "os/links.hpp"
 #include "os/loader.hpp"

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <map>
 
-#include "base/environment.hpp"
-#include "base/log.hpp"
 #include "jit/digest.hpp"
+#include "os/environment.hpp"
 #include "os/file_lock.hpp"
 #include "os/files.hpp"
+#include "os/log.hpp"
 #include "os/process.hpp"
 
 namespace archload::host {

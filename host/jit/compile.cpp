@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/log.hpp"
 #include "jit/command_lines.hpp"
 #include "jit/compiler_output.hpp"
 #include "jit/digest.hpp"
 #include "os/files.hpp"
+#include "os/log.hpp"
 #include "os/subprocess.hpp"
 
 namespace archload::host {

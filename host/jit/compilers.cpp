@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "base/environment.hpp"
 #include "jit/build_error.hpp"
 #include "jit/digest.hpp"
+#include "os/environment.hpp"
 #include "os/files.hpp"
 #include "os/links.hpp"
 #include "os/process.hpp"

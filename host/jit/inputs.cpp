@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "base/log.hpp"
 #include "jit/digest.hpp"
 #include "os/files.hpp"
+#include "os/log.hpp"
 
 namespace archload::host {
 namespace {

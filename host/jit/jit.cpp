@@ -3,7 +3,6 @@
 #include <map>
 #include <memory>
 
-#include "base/log.hpp"
 #include "binary/library_facts.hpp"
 #include "jit/build_error.hpp"
 #include "jit/cache.hpp"
@@ -12,6 +11,7 @@
 #include "jit/trial_build.hpp"
 #include "os/file_lock.hpp"
 #include "os/files.hpp"
+#include "os/log.hpp"
 #include "os/waiting.hpp"
 #include "select/judge.hpp"
 #include "select/system.hpp"

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <cstdio>
 
-#include "base/log.hpp"
 #include "base/text.hpp"
+#include "os/log.hpp"
 
 namespace archload::host {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/log.hpp"
 #include "jit/build_error.hpp"
 #include "os/files.hpp"
+#include "os/log.hpp"
 #include "select/coverage.hpp"
 #include "select/system.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "base/environment.hpp"
 #include "jit/build_error.hpp"
+#include "os/environment.hpp"
 #include "os/files.hpp"
 
 namespace archload::host {

@@ -1,7 +1,7 @@
 #include "load/foreign.hpp"
 
-#include "base/log.hpp"
 #include "load/native_library.hpp"
+#include "os/log.hpp"
 #include "select/several_gpus.hpp"
 
 namespace archload::host {

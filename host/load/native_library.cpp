@@ -1,9 +1,9 @@
 #include "load/native_library.hpp"
 
-#include "base/log.hpp"
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
+#include "os/log.hpp"
 #include "select/diagnosis.hpp"
 #include "select/refusals.hpp"
 #include "select/symbols.hpp"

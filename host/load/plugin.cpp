@@ -1,6 +1,6 @@
 #include "load/plugin.hpp"
 
-#include "base/log.hpp"
+#include "os/log.hpp"
 #include "select/search.hpp"
 #include "select/selection.hpp"
 

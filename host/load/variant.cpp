@@ -1,11 +1,11 @@
 #include "load/variant.hpp"
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "cuda/driver.hpp"
 #include "load/frame.hpp"
 #include "load/native_library.hpp"
 #include "load/sized.hpp"
+#include "os/log.hpp"
 
 namespace archload::host {
 namespace {

@@ -1,10 +1,10 @@
 #include "select/request.hpp"
 
-#include "base/environment.hpp"
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "base/target.hpp"
+#include "os/environment.hpp"
 #include "os/files.hpp"
+#include "os/log.hpp"
 #include "os/process.hpp"
 
 namespace archload::host {

@@ -1,8 +1,8 @@
 #include "select/selection.hpp"
 
-#include "base/log.hpp"
 #include "cuda/catalog.hpp"
 #include "os/files.hpp"
+#include "os/log.hpp"
 #include "select/diagnosis.hpp"
 #include "select/examine.hpp"
 #include "select/near_miss.hpp"

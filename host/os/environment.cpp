@@ -1,4 +1,4 @@
-#include "base/environment.hpp"
+#include "os/environment.hpp"
 
 #include "base/error.hpp"
 #include "os/files.hpp"

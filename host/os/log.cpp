@@ -1,4 +1,4 @@
-#include "base/log.hpp"
+#include "os/log.hpp"
 
 #include <atomic>
 #include <cstdio>
