@@ -15,7 +15,7 @@
 namespace archload::host::audit {
 namespace {
 
-constexpr unsigned kMostThreads = 8;
+constexpr unsigned kMostThreads = 16;
 
 struct Sighting {
   std::vector<KernelState> states;
