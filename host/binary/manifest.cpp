@@ -49,8 +49,9 @@ std::vector<Schema> parse_ops(const Records& records) {
   std::map<std::string, Schema> by_name;
   for (auto [record, end] = records.equal_range("op"); record != end; ++record) {
     try {
-      const Schema schema = parse_schema(record->second);
-      if (!by_name.emplace(schema.name, schema).second) {
+      Schema schema = parse_schema(record->second);
+      const std::string name = schema.name;
+      if (!by_name.emplace(name, std::move(schema)).second) {
         fail(ARCHLOAD_INVALID_ARGUMENT, "another op has that name");
       }
     } catch (const HostError& error) {

@@ -1,5 +1,6 @@
 #include "binary/returns.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <initializer_list>
 #include <utility>
@@ -239,9 +240,11 @@ class OutputParser {
   uint32_t tag_of_next() const { return schema_.args[position_of(next_word())].tag; }
 
   std::string_view next_word() const {
-    size_t length = 0;
-    while (length < rest_.size() && is_identifier(rest_.substr(0, length + 1))) ++length;
-    return rest_.substr(0, length);
+    const auto ends_word = [](char c) {
+      return c != '_' && (c < '0' || c > '9') && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z');
+    };
+    const std::string_view word(rest_.begin(), std::ranges::find_if(rest_, ends_word));
+    return word.substr(0, is_identifier(word.substr(0, 1)) ? word.size() : 0);
   }
 
   std::string_view word() {

@@ -60,13 +60,15 @@ bool read_literal(std::string_view text, Literal& literal) {
 
 SchemaArg parse_arg(std::string_view text) {
   const size_t equals = text.find('=');
-  const Strings words = split_list(text.substr(0, equals), " ");
-  if (words.size() != 2 || !is_identifier(words[1])) {
+  const std::string_view declared = trim(text.substr(0, equals));
+  const std::string_view spelt_type = declared.substr(0, declared.find(' '));
+  const std::string_view name = trim(declared.substr(spelt_type.size()));
+  if (!is_identifier(name)) {
     fail(ARCHLOAD_INVALID_ARGUMENT, "{} is not a type and a name", in_quotes(text));
   }
   SchemaArg arg;
-  arg.name = words[1];
-  std::string_view type = words[0];
+  arg.name = name;
+  std::string_view type = spelt_type;
   arg.optional = type.ends_with('?');
   if (arg.optional) type.remove_suffix(1);
   arg.written = type == "Tensor!" || type == "Tensor[]!";
@@ -75,7 +77,7 @@ SchemaArg parse_arg(std::string_view text) {
     if (type == kTypeNames[tag]) arg.tag = tag;
   }
   if (arg.tag == ARCHLOAD_VALUE_NONE) {
-    throw UnknownSyntax(fmt::format("the type {} is unknown", in_quotes(words[0])));
+    throw UnknownSyntax(fmt::format("the type {} is unknown", in_quotes(spelt_type)));
   }
   if (equals == std::string_view::npos) return arg;
   const std::string_view given = trim(text.substr(equals + 1));
@@ -96,7 +98,9 @@ uint32_t parse_result(std::string_view text) {
 
 void parse_args(std::string_view text, Schema& schema) {
   bool keyword_only = false;
-  for (const std::string_view piece : split_arguments(text)) {
+  const std::vector<std::string_view> pieces = split_arguments(text);
+  schema.args.reserve(std::min<size_t>(pieces.size(), ARCHLOAD_MAX_ARGS));
+  for (const std::string_view piece : pieces) {
     if (piece == "*") {
       keyword_only = true;
       continue;

@@ -12,7 +12,7 @@ class PythonModuleLoader : public PythonModules {
   using PythonModules::PythonModules;
 
   // A refusal comes before any initialiser of the file has run, so the search can go on.
-  std::optional<Judgement> load(const std::string& path, const LibraryFacts& facts,
+  std::optional<Judgement> load(const std::string& path, LibraryFacts&& facts,
                                 const Demands& demands) override {
     if (!python().imported.empty()) return std::nullopt;
     const LoadResult result = load_library(path, facts.linkage, demands.request.site_packages);

@@ -12,14 +12,15 @@ Judgement PluginLoader::try_source(const Candidate& source, const Demands& deman
   return build.judgement;
 }
 
-std::optional<Judgement> PluginLoader::load(const std::string& path, const LibraryFacts& facts,
+std::optional<Judgement> PluginLoader::load(const std::string& path, LibraryFacts&& facts,
                                             const Demands& demands) {
+  const bool fast_math = facts.manifest->fast_math;
   Judgement failure;
-  Variant* variant = Variant::load(path, facts, demands.request.site_packages, failure);
+  Variant* variant = Variant::load(path, std::move(facts), demands.request.site_packages, failure);
   if (variant == nullptr) return failure;
   try {
-    loaded_.push_back({nullptr, variant, device_ ? variant->state_for(*device_) : nullptr,
-                       facts.manifest->fast_math});
+    loaded_.push_back(
+        {nullptr, variant, device_ ? variant->state_for(*device_) : nullptr, fast_math});
   } catch (const std::exception& error) {
     return Judgement{Verdict::kLoadFailed,
                      fmt::format("failed to initialise the device: {}", error.what())};

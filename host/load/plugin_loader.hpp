@@ -40,7 +40,7 @@ class PluginLoader : public PluginFiles {
   bool has_source() const override { return true; }
   Judgement try_source(const Candidate& source, const Demands& demands, Mode mode,
                        const TryBuilt& try_built) override;
-  std::optional<Judgement> load(const std::string& path, const LibraryFacts& facts,
+  std::optional<Judgement> load(const std::string& path, LibraryFacts&& facts,
                                 const Demands& demands) override;
 
   // One for each candidate that loaded, without a report.

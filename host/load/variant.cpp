@@ -74,8 +74,8 @@ Variant::Variant(const archload_plugin_table& table, LibraryFacts facts, const s
   }
 }
 
-Variant* Variant::load(const std::string& path, const LibraryFacts& facts,
-                       const Strings& site_packages, Judgement& failure) {
+Variant* Variant::load(const std::string& path, LibraryFacts facts, const Strings& site_packages,
+                       Judgement& failure) {
   if (Variant* loaded = find_loaded(path)) {
     if (loaded->identity_ != os::identify(path)) {
       log_warning("{} has changed since this process loaded it. Restart to run the new code.",
@@ -95,7 +95,7 @@ Variant* Variant::load(const std::string& path, const LibraryFacts& facts,
     const archload_plugin_table& table = enter(*result.library);
     const std::lock_guard lock(registry().mutex);
     Variant*& variant = registry().by_table[&table];
-    if (variant == nullptr) variant = new Variant(table, facts, path);
+    if (variant == nullptr) variant = new Variant(table, std::move(facts), path);
     return registry().by_path[path] = variant;
   } catch (const std::exception& error) {
     failure = {Verdict::kLoadFailed, error.what(), "Report this to the plugin's author."};

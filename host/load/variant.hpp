@@ -19,8 +19,8 @@ class Variant {
  public:
   // Null, with the reason in `failure`, if the loader or the plugin refuses.
   // `facts` are the file's, and hold a manifest.
-  static Variant* load(const std::string& path, const LibraryFacts& facts,
-                       const Strings& site_packages, Judgement& failure);
+  static Variant* load(const std::string& path, LibraryFacts facts, const Strings& site_packages,
+                       Judgement& failure);
 
   // The facts of the code that loading this path gives. The loader answers a path that it has seen
   // with the old code, even if the file was replaced.

@@ -47,7 +47,7 @@ class Kind {
     return {};
   }
   // Why it failed, if it did.
-  virtual std::optional<Judgement> load(const std::string& /*path*/, const LibraryFacts&,
+  virtual std::optional<Judgement> load(const std::string& /*path*/, LibraryFacts&&,
                                         const Demands&) {
     return std::nullopt;
   }

@@ -40,11 +40,10 @@ constexpr KnownSymbol kKnownSymbols[] = {{"Py", kOtherPython},
 
 // The loader names a file by its path or by its soname.
 const Dependency* find_file(const DependencyChain& chain, const std::string& path) {
-  const std::optional<os::FileIdentity> file =
-      contains(path, '/') ? os::identify(path) : std::nullopt;
+  const bool by_path = contains(path, '/') && os::identify(path);
   const auto found = std::find_if(chain.begin(), chain.end(), [&](const Dependency& library) {
-    return file ? os::identify(library.path) == file
-                : library.soname == path && !library.path.empty();
+    return by_path ? os::identify(library.path) == os::identify(path)
+                   : library.soname == path && !library.path.empty();
   });
   return found == chain.end() ? nullptr : &*found;
 }

@@ -69,10 +69,11 @@ Judgement try_candidate(const Candidate& candidate, const Request& request, Kind
     // As a rescue, fast math would be refused.
     const Candidate file{path, candidate.variant,
                          mode == Mode::kLoadAll ? Tier::kArch : candidate.tier};
-    const Facts facts = examine(path, system);
+    Facts facts = examine(path, system);
     Judgement judgement = judge_for_all(facts, file, request, kind, system, targets);
     if (!judgement.ok()) return judgement;
-    if (mode != Mode::kPredict) return kind.load(path, facts, demands).value_or(judgement);
+    if (mode != Mode::kPredict)
+      return kind.load(path, std::move(facts), demands).value_or(judgement);
     Strings provided = kind.provided();
     if (demands.target.gpu) provided.emplace_back(kDriverSoname);
     return diagnose(system.dependencies_of(path, facts.linkage, provided)).value_or(judgement);
