@@ -89,7 +89,7 @@ def test_the_path_loads_with_ctypes_though_its_runtime_comes_from_pip(tmp_path):
     site = tmp_path / "site-packages"
     (tmp_path / "runtime.c").write_text("int answer(void) { return 42; }")
     (tmp_path / "foo.c").write_text("int answer(void); int ask(void) { return answer(); }")
-    runtime = site / "nvidia/curand/lib/libcurand.so.10"
+    runtime = site / "nvidia/cublas/lib/libcublas.so.12"
     compile_library(runtime, tmp_path / "runtime.c", f"-Wl,-soname,{runtime.name}")
     compile_library(site / "foo/sm100/libfoo.so", tmp_path / "foo.c", runtime)
     code = f"""

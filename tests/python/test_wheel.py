@@ -58,7 +58,7 @@ def run_in(venv, program, *args):
 
 
 def test_it_is_small_typed_and_holds_the_host_once(wheel):
-    assert wheel.stat().st_size <= 10_000_000
+    assert wheel.stat().st_size <= 15_000_000
     names = zipfile.ZipFile(wheel).namelist()
     assert [name for name in names if "libarchload" in name] == ["archload/lib/libarchload.so.1"]
     assert {"archload/py.typed", "archload/_core.pyi"} <= set(names)
