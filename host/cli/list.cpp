@@ -2,6 +2,7 @@
 #include "cli/output.hpp"
 #include "cli/targets.hpp"
 #include "load/plugin.hpp"
+#include "os/files.hpp"
 #include "select/listing.hpp"
 #include "select/search.hpp"
 
@@ -11,7 +12,12 @@ int list(const PluginArgs& args, bool json) {
   const Request search = make_request("any", args.options);
   const std::optional<Target> simulated = simulation(args);
   const Target target = simulated ? *simulated : target_of(named_device(args), Ask::kCuda);
+  for (const std::string& root : search.roots) {
+    if (!os::is_folder(root))
+      fail(ARCHLOAD_INVALID_ARGUMENT, "the root {} is not a folder.", printable(root));
+  }
   const Strings names = plugin_names(search);
+  if (!json && !names.empty()) print_line("For {}:", target.text());
   size_t width = 0;
   for (const std::string& name : names) width = std::max(width, name.size());
 

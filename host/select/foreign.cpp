@@ -137,7 +137,14 @@ std::optional<Judgement> PythonModules::judge_unread(const Candidate& candidate,
 Judgement PythonModules::admit(const LibraryFacts& facts, const Candidate& candidate,
                                const Demands& demands) const {
   const std::string entry = "PyInit_" + demands.request.name;
-  if (defines(candidate.path, entry)) return judge(facts, candidate, demands);
+  if (defines(candidate.path, entry)) {
+    Judgement judgement = judge(facts, candidate, demands);
+    if (judgement.verdict == Verdict::kFastMath && !python_.imported.empty()) {
+      judgement.remedy =
+          "This process has imported it, so ask for precise math in the first import.";
+    }
+    return judgement;
+  }
   return {
       Verdict::kNotAPlugin, "does not define " + entry,
       "Give the file the name of the Python module in it, or a plain library's if it has none."};

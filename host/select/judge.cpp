@@ -58,7 +58,10 @@ Rejection check_gpu_code(const LibraryFacts& facts, const std::string& path, Ver
                                  driver->text())};
   };
   const std::optional<Version> cuda = built_with_cuda(facts, path);
-  if (cuda && cuda->major > driver->major) return too_old("was built with CUDA " + cuda->text());
+  if (cuda && cuda->major > driver->major) {  // a runtime's name tells no minor
+    return too_old("was built with CUDA " +
+                   (facts.manifest ? cuda->text() : std::to_string(cuda->major)));
+  }
   if (!unserved) return std::nullopt;
   const std::string only = image->kind == ImageKind::kPtx ? "PTX of ISA " + image->isa.text()
                                                           : "code built with --compress-mode";

@@ -21,7 +21,11 @@ Strings subfolders(const std::string& root, bool variants) {
 }
 
 bool holds_compiled(const std::string& name, const std::string& folder) {
-  return !compiled_files(name, folder, os::list_folder(folder)).empty();
+  const Strings entries = os::list_folder(folder);
+  return !compiled_files(name, folder, entries).empty() ||
+         std::ranges::any_of(entries, [&](const std::string& entry) {
+           return is_library_name(entry) && read_build_name(entry).stem == "lib" + name;
+         });
 }
 
 std::string misplaced(const std::string& name, const std::string& root) {
@@ -33,6 +37,10 @@ std::string misplaced(const std::string& name, const std::string& root) {
     }
   }
   for (const std::string& folder : subfolders(root, false)) {
+    for (const std::string& variant : subfolders(folder, true)) {
+      if (holds_compiled(name, variant))
+        return fmt::format("it is under {}. Make that the root.", folder);
+    }
     if (!holds_compiled(name, folder)) continue;
     return fmt::format(
         "it is in {}, which is not a variant folder. Name that folder like sm90 or "

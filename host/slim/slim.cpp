@@ -60,7 +60,8 @@ std::string resolve_output(const SlimOptions& options, const std::string& input)
   const std::string real = resolve_new(output);
   if (real == input) {
     fail(ARCHLOAD_INVALID_ARGUMENT,
-         "--output {} is the input itself. To replace it, use --in-place.", printable(typed));
+         "With --output {}, the result is the input itself. To replace it, use --in-place.",
+         printable(typed));
   }
   if (real.starts_with(os::join_path(input, "") + (input == "/" ? "" : "/"))) {
     fail(ARCHLOAD_INVALID_ARGUMENT, "--output {} is inside the input. Choose a place outside it.",

@@ -147,6 +147,8 @@ def import_variant(
     """
     if not all(part.isidentifier() and part.isascii() for part in name.split(".")):
         raise InvalidArgumentError(f"{name!r} is not a module's name.")
+    if name.endswith(".so"):
+        raise InvalidArgumentError(f"{name!r} is a file's name. Give it without its suffixes.")
     roots = as_list(root)
     if not roots:
         raise InvalidArgumentError("import_variant needs a root.")

@@ -74,6 +74,14 @@ def test_a_gpu_never_gets_another_major_or_the_cpu_build(find):
     assert "not a CUDA version" in find("cuda='newest'")
 
 
+def test_a_root_one_level_too_high_is_named(find, tmp_path):
+    files = Layout(tmp_path, as_plugins=False)
+    files.module("flat/foo/libfoo_cuda128.so")
+    files.module("nested/foo/sm100/libfoo.so")
+    assert f"it is in {tmp_path}/flat/foo" in find(root=tmp_path / "flat")
+    assert f"it is under {tmp_path}/nested/foo" in find(root=tmp_path / "nested")
+
+
 @pytest.mark.parametrize(
     "name", ["libfoo_cu128.so", "foo-cuda12.so", "libfoo_cuda12.8.so.1", "foo.cu12.abi3.so"]
 )

@@ -172,6 +172,7 @@ attempt(precise=True)
     [*first, refusal] = package.run(code)
     assert first == only("sm90/ops.abi3.so")
     assert refusal.startswith("ImportError fast-math disabled |")
+    assert refusal.endswith("in the first import.")
 
 
 def test_two_packages_can_use_one_name(package):
@@ -203,8 +204,14 @@ def test_dependencies_come_from_pip_and_from_the_process(empty, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "root", "options"),
-    [("a/b", ".", {}), ("a..b", ".", {}), ("ops", [], {}), ("ops", ".", {"variant": "hopper"})],
+    [
+        ("ops.abi3.so", ".", {}),
+        ("a/b", ".", {}),
+        ("a..b", ".", {}),
+        ("ops", [], {}),
+        ("ops", ".", {"variant": "hopper"}),
+    ],
 )
 def test_bad_arguments_are_named(name, root, options):
-    with pytest.raises(archload.InvalidArgumentError, match=r"a/b|a\.\.b|root|hopper"):
+    with pytest.raises(archload.InvalidArgumentError, match=r"suffixes|a/b|a\.\.b|root|hopper"):
         archload.import_variant(name, root, **options)

@@ -326,6 +326,15 @@ def test_sample_draws_by_its_seeds_or_else_at_random(framework):
     assert (framework.get(ops.sample(logits)) != framework.get(ops.sample(logits))).any()
 
 
+def test_a_mask_with_a_word_for_each_token_is_refused():
+    logits, mask = np.zeros((4, 40), np.float32), np.ones((4, 40), np.int32)
+    with pytest.raises(archload.InvalidArgumentError, match=r"'bitmask' must have 2 words"):
+        ops.sample(logits, 0.0, bitmask=mask)
+    with pytest.raises(archload.InvalidArgumentError, match=r"'bitmask' must have 2 words"):
+        ops.apply_token_bitmask_inplace(logits, mask)
+    assert not logits.any()
+
+
 def test_sample_takes_settings_per_row_and_a_bitmask(framework):
     logits, mask = (
         framework.put(np.tile(np.float32([0, 0.2, 0.1, 0.3]), (64, 1))),

@@ -57,10 +57,12 @@ void top_p_renorm_probs(const Context& call, MutableTensor out, Tensor probs,
 void require_bitmask(const Tensor& bitmask, const Tensor& logits) {
   bitmask.require_dtype(archload::kInt32);
   require_matrix(bitmask);
-  ARCHLOAD_REQUIRE(bitmask.size(1) * 32 >= logits.size(1),
-                   "'%s' must have %lld words in a row, for the %lld tokens of '%s', not %lld",
-                   bitmask.name(), lld((logits.size(1) + 31) / 32), lld(logits.size(1)),
-                   logits.name(), lld(bitmask.size(1)));
+  // A wider one is likely to hold a 0 or 1 for each token.
+  ARCHLOAD_REQUIRE(
+      bitmask.size(1) == (logits.size(1) + 31) / 32,
+      "'%s' must have %lld words in a row, one bit for each of the %lld tokens of '%s', not %lld",
+      bitmask.name(), lld((logits.size(1) + 31) / 32), lld(logits.size(1)), logits.name(),
+      lld(bitmask.size(1)));
 }
 
 void sample(const Context& call, MutableTensor out, Tensor logits, Optional<Tensor> seeds,
