@@ -39,6 +39,15 @@ set_target_properties(archload PROPERTIES
 
 add_subdirectory(cli)
 
+# Unoptimised, these are most of what there is to compile. The main build goes without, as
+# clang-tidy cannot read GCC's precompiled headers, and they would hide a missing #include.
+if(ARCHLOAD_SANITIZE)
+  foreach(target archload_core archload_cli)
+    target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <fmt/format.h>
+      <functional> <map> <memory> <mutex> <optional> <set> <span> <string> <vector>)
+  endforeach()
+endif()
+
 # Keeps Boost findable when it comes from a prefix such as conda's.
 set_target_properties(archload archload_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 

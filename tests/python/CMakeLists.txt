@@ -6,7 +6,8 @@ list(TRANSFORM with_torch PREPEND --ignore= OUTPUT_VARIABLE without_torch)
 function(add_pytest name)
   add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -B -m pytest -p no:cacheprovider ${ARGN}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES LABELS python TIMEOUT 900 ENVIRONMENT
+  # They take longest, so the cost starts them first.
+  set_tests_properties(${name} PROPERTIES LABELS python COST 100 TIMEOUT 900 ENVIRONMENT
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python;ARCHLOAD_TEST_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endfunction()
 add_pytest(python.package . ${without_torch})
