@@ -45,7 +45,8 @@ TEST_F(Gate, KernelsComeFromTheImageThatEachGpuPicks) {
                    entry("sass 90", cubin({kFill + "{}", kGemm1 + "{}", "idle{}"})),
                    entry("sass 90a zstd", cubin({kFill, kGemm1, "idle{}"})),
                    entry("ptx 90 zstd", ptx({kFill, kGemm1 + "{}", "idle{}"}))}) +
-        container({concatenated({entry("sass 90", cubin({kGemm2})), entry("sass 100", cubin({kGemm2}))})}));
+        container({concatenated(
+            {entry("sass 90", cubin({kGemm2})), entry("sass 100", cubin({kGemm2}))})}));
   const Audited audited = audit({"--kernels"});
   EXPECT_EQ(audited.status, 0);
   EXPECT_EQ(audited.json["files"][0]["kernels"].size(), 4);
@@ -79,9 +80,10 @@ TEST_F(Gate, ReadsWhatNvccWritesAlsoAfterSlimming) {
       *x = 2;
     #endif
     })");
-  const Result built = run({ARCHLOAD_TEST_NVCC, "-fatbin", "-Xfatbin=-compress-all", source,
-                            "-gencode=arch=compute_75,code=compute_75", "-gencode=arch=compute_80,code=sm_80",
-                            "-gencode=arch=compute_90,code=sm_90", "-o", elsewhere / "k.fatbin"});
+  const Result built =
+      run({ARCHLOAD_TEST_NVCC, "-fatbin", "-Xfatbin=-compress-all", source,
+           "-gencode=arch=compute_75,code=compute_75", "-gencode=arch=compute_80,code=sm_80",
+           "-gencode=arch=compute_90,code=sm_90", "-o", elsewhere / "k.fatbin"});
   ASSERT_EQ(built.status, 0) << built.all();
   build(read_file(elsewhere / "k.fatbin"));
   const Audited audited = audit({"--kernels"});
@@ -98,7 +100,8 @@ TEST_F(Gate, PartialCoverageIsCountedAndCanBeAccepted) {
   build(container({entry("sass 80", cubin({kFill})), entry("sass 90", cubin({kFill}))}) +
         container({entry("sass 80", cubin({kGemm1, kGemm2}))}));
   const Audited strict = audit({"--require", "sm90"});
-  EXPECT_MENTIONS(strict.problem("requirement-not-met"), "1 of 2 translation units", "--allow-partial");
+  EXPECT_MENTIONS(strict.problem("requirement-not-met"), "1 of 2 translation units",
+                  "--allow-partial");
   EXPECT_EQ(strict.json["files"][0]["units_served"]["sm90"], 1);
   EXPECT_MENTIONS(text(), " 1/2 ");
   const Audited lenient = audit({"--require", "sm90", "--allow-partial", "--kernels"});
@@ -111,7 +114,8 @@ TEST_F(Gate, PartialCoverageIsCountedAndCanBeAccepted) {
 
 TEST_F(Gate, TakesListsAsBuildsHaveThem) {
   foreign(root / "ops.so", {"sass 80", "sass 90", "ptx 90"});
-  for (const char* list : {"8.0;9.0+PTX", "80;90", "8.0 8.6 9.0+ptx", "80-real;90-virtual;", "SM 90"}) {
+  for (const char* list :
+       {"8.0;9.0+PTX", "80;90", "8.0 8.6 9.0+ptx", "80-real;90-virtual;", "SM 90"}) {
     EXPECT_EQ(audit({"--require", list, "--gpu", list}).problems(), "[]") << list;
   }
   EXPECT_MENTIONS(audit({"--require", "8.0+PTX"}).problem("requirement-not-met"), "no PTX for 80");
@@ -154,7 +158,8 @@ TEST_F(Gate, AlternativeBuildsAreOneModule) {
 
 TEST_F(Gate, ExplainJudgesWindowsLibraries) {
   const std::string code = container({entry("sass 80", ""), entry("sass 90", "")});
-  write_file(root / "sm100/ops.dll", Dll{.containers = code, .imports = {"cudart64_12.dll"}}.bytes());
+  write_file(root / "sm100/ops.dll",
+             Dll{.containers = code, .imports = {"cudart64_12.dll"}}.bytes());
   write_file(root / "sm90/ops.cp312-win_amd64.pyd", Dll{code}.bytes());
   const auto explain = [&](Arguments target) {
     target.insert(target.begin(), {"explain", "ops", "--foreign", "--root", root.path()});
@@ -202,13 +207,14 @@ TEST_F(Gate, ABaselineWithKernelsFailsForALostOne) {
 
 TEST_F(Gate, ABaselineThatSaysNothingIsRefused) {
   foreign(root / "ops.so", {"sass 90"});
-  for (const auto& [content, why] : Environment{{"", "is not an audit"},
-                                                {"{}", "is not an audit"},
-                                                {R"({"files":[],"selection":[1]})", "is not an audit"},
-                                                {R"({"error":"x"})", "an audit that failed"},
-                                                {R"({"audits":[]})", "has no audit of"},
-                                                {"\xff\xfe{", "UTF-16"},
-                                                {std::string(9999, '['), "too deeply"}}) {
+  for (const auto& [content, why] :
+       Environment{{"", "is not an audit"},
+                   {"{}", "is not an audit"},
+                   {R"({"files":[],"selection":[1]})", "is not an audit"},
+                   {R"({"error":"x"})", "an audit that failed"},
+                   {R"({"audits":[]})", "has no audit of"},
+                   {"\xff\xfe{", "UTF-16"},
+                   {std::string(9999, '['), "too deeply"}}) {
     const Audited audited = audit({"--baseline", write_file(elsewhere / "bad.json", content)});
     EXPECT_EQ(audited.status, 2);
     EXPECT_MENTIONS(audited.error(), why);
@@ -218,9 +224,11 @@ TEST_F(Gate, ABaselineThatSaysNothingIsRefused) {
 
 TEST_F(Gate, AdvisesOnSize) {
   const std::string code = cubin({kFill}, 1 << 20);
-  const std::string unit = container({entry("sass 80", code), entry("sass 90", code), entry("sass 90a", code)});
+  const std::string unit =
+      container({entry("sass 80", code), entry("sass 90", code), entry("sass 90a", code)});
   library_of(root / "sm90/libops.so", unit);
-  library_of(root / "sm100/libops.so", container({entry("sass 80 zstd", code), entry("sass 100 zstd", code)}));
+  library_of(root / "sm100/libops.so",
+             container({entry("sass 80 zstd", code), entry("sass 100 zstd", code)}));
   const auto size = audit().json["size"];
   EXPECT_EQ(size["never_used"], nlohmann::json({{"sm90/libops.so", 2 * code.size()}}));
   EXPECT_EQ(size["uncompressed"], nlohmann::json({{"sm90/libops.so", 3 * code.size()}}));
@@ -228,7 +236,8 @@ TEST_F(Gate, AdvisesOnSize) {
       run_archload({"slim", root.path(), "--gpu", "sm100", "--dry-run", "--json"}).out);
   EXPECT_NEAR(size["slim_saves"]["sm100"].get<double>(),
               dry["bytes_before"].get<double>() - dry["bytes_after"].get<double>(), 10'000);
-  EXPECT_MENTIONS(text(), "2.1 MB of images reach no GPU", "3.1 MB of images are not compressed", "sm100 4.2 MB");
+  EXPECT_MENTIONS(text(), "2.1 MB of images reach no GPU", "3.1 MB of images are not compressed",
+                  "sm100 4.2 MB");
 }
 
 TEST_F(Gate, GroupsRpathsAndShowsJetsonOnlyWhereItMatters) {

@@ -55,10 +55,12 @@ inline ZipEntries read_zip(const std::string& path) {
   ZipEntries entries;
   zip_t* zip = zip_open(path.c_str(), ZIP_RDONLY | ZIP_CHECKCONS, nullptr);
   zip_stat_t status;
-  for (zip_uint64_t index = 0; zip != nullptr && zip_stat_index(zip, index, 0, &status) == 0; ++index) {
+  for (zip_uint64_t index = 0; zip != nullptr && zip_stat_index(zip, index, 0, &status) == 0;
+       ++index) {
     std::string& content = entries[status.name] = std::string(status.size, '\0');
     zip_file_t* file = zip_fopen_index(zip, index, 0);
-    EXPECT_EQ(zip_fread(file, content.data(), content.size()), static_cast<zip_int64_t>(status.size));
+    EXPECT_EQ(zip_fread(file, content.data(), content.size()),
+              static_cast<zip_int64_t>(status.size));
     zip_fclose(file);
   }
   zip_discard(zip);

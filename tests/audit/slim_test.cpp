@@ -280,7 +280,8 @@ TEST_F(Slim, AWheelGetsARecordThatIsRight) {
                   "\"demo/a,\"\"b\"\".txt\",sha256=ungWv48Bz-pBQUDeXa4iI7ADYaOWF3qctBD_YfIAFa0,3\n",
                   "," + std::to_string(library.size()) + "\n");
   EXPECT_OMITS(entries["demo-1.0.dist-info/RECORD"], "sm90");
-  EXPECT_EQ(read_file(slimmed(path, "sm100") + "/demo-1.0-py3-none-linux_x86_64.whl"), read_file(result));
+  EXPECT_EQ(read_file(slimmed(path, "sm100") + "/demo-1.0-py3-none-linux_x86_64.whl"),
+            read_file(result));
   slimmed(result, "sm100");
   EXPECT_OMITS(last.out, "RECORD");
 }

@@ -91,14 +91,16 @@ TEST_F(AuditWheel, HoldsItToItsTag) {
 }
 
 TEST_F(AuditWheel, HoldsItToTheCxxRuntimeAndLibcOfItsTag) {
-  const std::string runtime = build_library(
-      work / "libstdc++.so.6", "void f(void) {}",
-      {"-Wl,--version-script=" + write_file(work / "map", "GLIBCXX_3.4.21 { f; };")});
-  entries = {{"demo/a.so", read_file(build_library(work / "a.so", "void f(); void* use = f;", {runtime}))}};
+  const std::string runtime =
+      build_library(work / "libstdc++.so.6", "void f(void) {}",
+                    {"-Wl,--version-script=" + write_file(work / "map", "GLIBCXX_3.4.21 { f; };")});
+  entries = {{"demo/a.so",
+              read_file(build_library(work / "a.so", "void f(); void* use = f;", {runtime}))}};
   EXPECT_MENTIONS(audit(pack("manylinux2014_" + kProcessor)).problem("libstdcxx-above-tag"),
                   "error", "promises GLIBCXX_3.4.19, and GLIBCXX_3.4.21 is needed: demo/a.so");
   EXPECT_EQ(audit(pack("manylinux_2_24_" + kProcessor)).problems(), "[]");
-  EXPECT_MENTIONS(audit(pack("musllinux_1_2_" + kProcessor)).problem("wrong-libc"), "glibc is needed");
+  EXPECT_MENTIONS(audit(pack("musllinux_1_2_" + kProcessor)).problem("wrong-libc"),
+                  "glibc is needed");
   EXPECT_MENTIONS(audit(pack("win_amd64")).problem("wrong-system"), "demo/a.so");
 }
 
@@ -129,27 +131,35 @@ TEST_F(AuditWheel, FindsWhatMustNotBeInIt) {
              {"demo/debugger.dll", "MZ"}};
   const Audited audited = audit(pack());
   EXPECT_EQ(audited.json["problems"].size(), 2) << audited.problems();
-  EXPECT_MENTIONS(audited.problem("bundled-system-library"), "error", ": demo.libs/libcuda-0a1b2c3d.so.580.1.");
+  EXPECT_MENTIONS(audited.problem("bundled-system-library"), "error",
+                  ": demo.libs/libcuda-0a1b2c3d.so.580.1.");
   EXPECT_MENTIONS(audited.problem("executable-stack"), "warning", ": demo/stack.so.");
 }
 
 TEST_F(AuditWheel, AWindowsWheelIsAudited) {
   entries = {{"demo/ops.cp312-win_amd64.pyd",
-              Dll{.imports = {"Kernels.DLL", "KERNEL32.dll", "api-ms-win-crt-heap-l1-1-0.dll", "python312.dll"},
-                  .exports = {"PyInit_ops"}}.bytes()},
+              Dll{.imports = {"Kernels.DLL", "KERNEL32.dll", "api-ms-win-crt-heap-l1-1-0.dll",
+                              "python312.dll"},
+                  .exports = {"PyInit_ops"}}
+                  .bytes()},
              {"demo.libs/kernels.dll", Dll{.containers = container({entry("sass 80", "")}),
-                                           .imports = {"cublas64_12.dll", "zlib1.dll"}}.bytes()}};
+                                           .imports = {"cublas64_12.dll", "zlib1.dll"}}
+                                           .bytes()}};
   python = "cp312-cp312";
   const Audited audited = audit(pack("win_amd64"), {"--require", "sm86,sm90"});
   EXPECT_EQ(audited.json["problems"].size(), 3) << audited.problems();
   EXPECT_MENTIONS(audited.problem("requirement-not-met"), "ops does not serve sm90");
-  EXPECT_MENTIONS(audited.problem("missing-library"), "zlib1.dll is needed by demo.libs/kernels.dll");
-  EXPECT_MENTIONS(audited.problem("undeclared-cuda-library"), "cublas64_12.dll", "nvidia-cublas-cu12");
+  EXPECT_MENTIONS(audited.problem("missing-library"),
+                  "zlib1.dll is needed by demo.libs/kernels.dll");
+  EXPECT_MENTIONS(audited.problem("undeclared-cuda-library"), "cublas64_12.dll",
+                  "nvidia-cublas-cu12");
   require("torch");
-  EXPECT_EQ(audit(pack("win_amd64"), {"--require", "sm86", "--provided", "zlib*"}).problems(), "[]");
+  EXPECT_EQ(audit(pack("win_amd64"), {"--require", "sm86", "--provided", "zlib*"}).problems(),
+            "[]");
   EXPECT_MENTIONS(audit(pack("win_arm64")).problem("wrong-cpu"), "is for aarch64");
   python = "cp39-abi3";
-  EXPECT_MENTIONS(audit(pack("win_amd64")).problem("python-tag-mismatch"), "ops.cp312-win_amd64.pyd");
+  EXPECT_MENTIONS(audit(pack("win_amd64")).problem("python-tag-mismatch"),
+                  "ops.cp312-win_amd64.pyd");
 }
 
 TEST_F(AuditWheel, SeveralAreAuditedAtOnce) {
@@ -166,7 +176,8 @@ TEST_F(AuditWheel, SeveralAreAuditedAtOnce) {
   const Audited gated = audit(work / "absent.whl", {on_linux, on_windows, "--require", "sm90"});
   EXPECT_EQ(gated.status, 1);
   EXPECT_EQ(gated.json["failed"], nlohmann::json(Arguments{work / "absent.whl", on_windows}));
-  EXPECT_MENTIONS(run_archload({"audit", on_linux, on_windows}).out, "== " + on_windows, "All 2 pass.");
+  EXPECT_MENTIONS(run_archload({"audit", on_linux, on_windows}).out, "== " + on_windows,
+                  "All 2 pass.");
 }
 
 TEST_F(AuditWheel, TakesLibrariesFromTheWheelsItRequires) {

@@ -23,7 +23,8 @@ void mix(const Context& call, MutableTensor out, Tensor input, double factor, in
   out.require_shape_of(input);
   ARCHLOAD_REQUIRE(factor > 0, "'factor' must be positive");
   auto* saved = static_cast<double*>(call.scratch());
-  *saved = static_cast<double>(call.state<int>() + offset + (flag ? 1 : 0) + text[0] + (extra ? extra->numel() : 0));
+  *saved = static_cast<double>(call.state<int>() + offset + (flag ? 1 : 0) + text[0] +
+                               (extra ? extra->numel() : 0));
   for (int64_t at = 0; at < input.size(0); ++at) {
     out.data<double>()[at] = input.data<double>()[at * input.stride(0)] * factor + *saved;
   }

@@ -19,9 +19,12 @@ void use_cxx(const archload::Plugin& plugin) {
   plugin.load(cpu);
   CHECK(plugin.report(cpu).chosen()->verdict == "ok");
   CHECK(!plugin.explain("sm90", "12.8").chosen());
-  CHECK(archload::inspect(plugin.report(cpu).chosen()->path).find("\"abi\": 1") != std::string::npos);
+  CHECK(archload::inspect(plugin.report(cpu).chosen()->path).find("\"abi\": 1") !=
+        std::string::npos);
   const auto [name, schema] = plugin.ops().at(0);
-  CHECK(schema == "mix(Tensor! out, Tensor input, float factor=2, int offset=0, bool flag=False, str text='A', Tensor? extra=None)");
+  CHECK(schema ==
+        "mix(Tensor! out, Tensor input, float factor=2, int offset=0, bool flag=False, str "
+        "text='A', Tensor? extra=None)");
 
   const double input[] = {1, 0, 2};
   double out[2] = {};
@@ -48,11 +51,13 @@ void use_c(const archload_plugin* plugin) {
   double data = 1;
   const int64_t size = 1;
   const archload_tensor tensor{&data, archload::cpu(), 1, archload::kFloat64, &size, nullptr, 0};
-  const archload_value args[] = {archload::to_value(tensor), archload::to_value(tensor), archload::to_value(7)};
+  const archload_value args[] = {archload::to_value(tensor), archload::to_value(tensor),
+                                 archload::to_value(7)};
   const char* const keyword = "offset";
   double scratch = 0;
   const auto allocate = [](void* context, archload_device, uint64_t) { return context; };
-  const archload_call_options options{sizeof options, 1, &keyword, {}, nullptr, nullptr, 0, allocate, &scratch};
+  const archload_call_options options{sizeof options, 1, &keyword, {},      nullptr,
+                                      nullptr,        0, allocate, &scratch};
   const archload_op* op = nullptr;
   CHECK(archload_get_op(plugin, "mix", &op) == ARCHLOAD_OK);
   CHECK(archload_call(op, args, 3, &options) == ARCHLOAD_OK && data == 174);
