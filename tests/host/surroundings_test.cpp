@@ -11,21 +11,20 @@ class Surroundings : public testing::Test {
   Report explain(const char* gpu) const { return open("demo", rooted(dir.path())).explain(gpu); }
 
   // sm100/ has no kernels of its own, and generic/ serves every GPU.
-  std::string build_thin(FakePlugin thin = {}) const {
-    std::string kernels =
+  void build_thin(FakePlugin thin = {}) const {
+    const std::string kernels =
         build_library(dir / "libs/libkernels.so", device_code_source({{"sass 90"}}));
     thin.containers = {};
     thin.flags = {kernels, "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../libs"};
     thin.build(dir / "sm100/demo.so");
     FakePlugin{}.build(dir / "generic/demo.so");
-    return kernels;
   }
 
   TempDir dir;
 };
 
 TEST_F(Surroundings, AThinPluginIsJudgedByTheCodeThatItBundles) {
-  const std::string kernels = build_thin();
+  build_thin();
   EXPECT_EQ(chosen_in(dir, explain("sm90")), "generic/demo.so");
   const Report report = explain("sm120");
   EXPECT_EQ(listing(dir, report),
