@@ -39,7 +39,8 @@ macro(_archload_parse function positional flags values lists)
   endif()
   _archload_plugin_target(plugin "${name}")
   foreach(keyword SOURCES CUDA_SOURCES INCLUDE_DIRECTORIES)
-    list(TRANSFORM arg_${keyword} PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/$]")
+    # Not what starts with "/", "C:" or a generator expression.
+    list(TRANSFORM arg_${keyword} PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/$]([^:]|$)")
   endforeach()
 endmacro()
 
@@ -134,7 +135,8 @@ function(archload_add_variant name folder)
   _archload_configure_variant()
   if(with_cuda)
     _archload_configure_cuda()
-    if(cpu_is_assumed)
+    # The guard needs --wrap, which Microsoft's linker lacks.
+    if(cpu_is_assumed AND NOT MSVC)
       _archload_guard_launches()
     endif()
   endif()
@@ -194,20 +196,28 @@ endmacro()
 
 function(_archload_configure_variant)
   string(JOIN . file_name ${name} ${arg_TAG})
-  set(version_script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
   set_target_properties(${target} PROPERTIES
     PREFIX "" OUTPUT_NAME ${file_name}
     LIBRARY_OUTPUT_DIRECTORY "$<1:${arg_OUTPUT_ROOT}/${folder}>"
-    C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
-    LINK_DEPENDS "${version_script}")
+    C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
   target_include_directories(${target} PRIVATE ${arg_INCLUDE_DIRECTORIES})
   target_compile_definitions(${target} PRIVATE ${arg_DEFINITIONS}
     $<$<STREQUAL:${arg_MATH},fast>:ARCHLOAD_FAST_MATH> $<$<NOT:$<BOOL:${arg_CPU}>>:ARCHLOAD_NO_CPU>)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   target_link_libraries(${target} PRIVATE archload::plugin ${arg_LIBRARIES})
-  # -Xlinker, since LINKER: would split a path at its commas.
-  target_link_options(${target} PRIVATE
-    "SHELL:-Xlinker \"--version-script=${version_script}\"" LINKER:--gc-sections)
+  if(MSVC)
+    # Each of these lets the compiler drop the records that no code refers to.
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:/Gw-;/Zc:inline->")
+  else()
+    target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
+    target_link_options(${target} PRIVATE LINKER:--gc-sections)
+  endif()
+  # A DLL exports only what is marked.
+  if(NOT WIN32)
+    set(version_script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
+    set_property(TARGET ${target} PROPERTY LINK_DEPENDS "${version_script}")
+    # -Xlinker, since LINKER: would split a path at its commas.
+    target_link_options(${target} PRIVATE "SHELL:-Xlinker \"--version-script=${version_script}\"")
+  endif()
 endfunction()
 
 function(_archload_configure_cuda)

@@ -6,7 +6,7 @@ include(cmake/ArchloadApplication.cmake)
 set_target_properties(archload PROPERTIES INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS archload archload_cli archload_plugin EXPORT archloadTargets
-  RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+  RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
 install(DIRECTORY include/archload DESTINATION include)
 install(EXPORT archloadTargets NAMESPACE archload:: DESTINATION lib/cmake/archload)
 

@@ -8,7 +8,11 @@
 
 #include <archload/types.h>
 
-#define ARCHLOAD_API __attribute__((visibility("default")))
+#ifdef ARCHLOAD_BUILDING_HOST
+#define ARCHLOAD_API ARCHLOAD_EXPORT_
+#else
+#define ARCHLOAD_API ARCHLOAD_IMPORT_
+#endif
 
 #ifdef __cplusplus
 extern "C" {

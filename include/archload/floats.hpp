@@ -41,13 +41,13 @@ struct NarrowFloat {
 
   static uint32_t bits_of(float value) {
     uint32_t word = 0;
-    __builtin_memcpy(&word, &value, sizeof word);
+    ARCHLOAD_LIBC_(memcpy)(&word, &value, sizeof word);
     return word;
   }
 
   static float float_from(uint32_t word) {
     float value = 0;
-    __builtin_memcpy(&value, &word, sizeof value);
+    ARCHLOAD_LIBC_(memcpy)(&value, &word, sizeof value);
     return value;
   }
 
@@ -60,8 +60,8 @@ struct NarrowFloat {
   // An inexact result gets its last bit set, so that rounding it again is like rounding once.
   static float rounded_to_odd(double value) {
     const auto nearest = static_cast<float>(value);
-    if (nearest == value || __builtin_isnan(value)) return nearest;
-    const bool went_outwards = __builtin_fabs(nearest) > __builtin_fabs(value);
+    if (nearest == value || ARCHLOAD_LIBC_(isnan)(value)) return nearest;
+    const bool went_outwards = ARCHLOAD_LIBC_(fabs)(nearest) > ARCHLOAD_LIBC_(fabs)(value);
     return float_from((bits_of(nearest) - (went_outwards ? 1 : 0)) | 1);
   }
 

@@ -87,17 +87,15 @@ typedef struct archload_plugin_table {
 } archload_plugin_table;
 
 /* The only symbol that a plugin exports. Returns NULL to refuse the host. */
-__attribute__((visibility("default"))) const archload_plugin_table* archload_plugin_entry(
-    uint32_t host_abi_version);
+ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t host_abi_version);
 
 #ifdef __cplusplus
 }
 #endif
 
-/* The manifest is an ELF section of NUL-terminated `key=value` records, which the host reads
- * without running anything. The table points to each record, so the linker keeps them. */
-#define ARCHLOAD_MANIFEST_SECTION ".archload.manifest"
-#define ARCHLOAD_IN_MANIFEST __attribute__((used, section(ARCHLOAD_MANIFEST_SECTION)))
+/* The manifest is the section ARCHLOAD_MANIFEST_SECTION, of NUL-terminated `key=value` records,
+ * which the host reads without running anything. ARCHLOAD_IN_MANIFEST puts a variable there. The
+ * table points to each record, so the linker keeps them. */
 
 #define ARCHLOAD_TEXT_(tokens) #tokens
 #define ARCHLOAD_TEXT(macro) ARCHLOAD_TEXT_(macro)

@@ -23,8 +23,8 @@ struct Failure : std::exception {
 };
 
 // Throws with a printf-style message. The host adds the plugin's and the op's name.
-[[noreturn]] __attribute__((format(printf, 2, 3))) inline void fail(archload_status status,
-                                                                    const char* format, ...) {
+[[noreturn]] ARCHLOAD_PRINTF_(2, 3) inline void fail(archload_status status, const char* format,
+                                                     ...) {
   Failure failure;
   failure.status = status;
   va_list values;

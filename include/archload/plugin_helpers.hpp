@@ -14,7 +14,7 @@ namespace detail {
                                       int count) {
   char names[256] = "";
   for (int index = 0; index < count; ++index) {
-    const size_t length = __builtin_strlen(names);
+    const size_t length = ARCHLOAD_LIBC_(strlen)(names);
     const char* separator = index == 0 ? "" : index == count - 1 ? " or " : ", ";
     snprintf(names + length, sizeof names - length, "%s%s", separator, dtype_name(served[index]));
   }
@@ -47,7 +47,7 @@ inline void fill_zero([[maybe_unused]] const Context& call, const MutableTensor&
     return check_cuda(cudaMemsetAsync(tensor.data(), 0, bytes, call.stream()), "clearing a tensor");
   }
 #endif
-  __builtin_memset(tensor.data(), 0, bytes);
+  ARCHLOAD_LIBC_(memset)(tensor.data(), 0, bytes);
 }
 
 }  // namespace archload

@@ -2,6 +2,7 @@
 #ifndef ARCHLOAD_TYPES_H_
 #define ARCHLOAD_TYPES_H_
 
+#include <archload/detail/platform.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -5,7 +5,7 @@
 
 namespace archload::detail {
 
-struct __attribute__((visibility("hidden"))) CpuCall {
+struct ARCHLOAD_HIDDEN_ CpuCall {
   explicit CpuCall(const archload_frame* called) : frame(called), outer(current) { current = this; }
   ~CpuCall() { current = outer; }
   CpuCall(const CpuCall&) = delete;

@@ -21,10 +21,10 @@ class ExampleArgs {
     const char* name = names_;
     for (uint32_t index = 0; index < frame_->arg_count; ++index) {
       const archload_value& value = frame_->args[index];
-      if (value.tag == ARCHLOAD_VALUE_TENSOR && __builtin_strcmp(name, wanted) == 0) {
+      if (value.tag == ARCHLOAD_VALUE_TENSOR && ARCHLOAD_LIBC_(strcmp)(name, wanted) == 0) {
         return {value.as.tensor, name};
       }
-      name += __builtin_strlen(name) + 1;
+      name += ARCHLOAD_LIBC_(strlen)(name) + 1;
     }
     fail(ARCHLOAD_INVALID_ARGUMENT, "the example has no tensor '%s'", wanted);
   }
@@ -129,17 +129,17 @@ archload_status call_generator(const archload_frame* frame) noexcept {
   return guarded(frame, [frame] { kGenerator(ExampleArgs(frame, kSignature.names.chars)); });
 }
 
-struct __attribute__((visibility("hidden"))) RegisteredOp;
+struct ARCHLOAD_HIDDEN_ RegisteredOp;
 
 // Hidden, so that plugins in one process never share it, whatever they were linked with.
-struct __attribute__((visibility("hidden"))) Registry {
+struct ARCHLOAD_HIDDEN_ Registry {
   RegisteredOp* newest_op;
   size_t op_count;
   archload_init_fn init;
 };
-__attribute__((visibility("hidden"))) inline Registry registry{};
+ARCHLOAD_HIDDEN_ inline Registry registry{};
 
-struct __attribute__((visibility("hidden"))) RegisteredOp {
+struct ARCHLOAD_HIDDEN_ RegisteredOp {
   RegisteredOp(const char* record, archload_op_fn call) noexcept
       : def{sizeof(archload_op_def), record, call, nullptr, nullptr}, older(registry.newest_op) {
     registry.newest_op = this;
@@ -152,7 +152,7 @@ struct __attribute__((visibility("hidden"))) RegisteredOp {
   const archload_example** examples_end = &def.examples;
 };
 
-struct __attribute__((visibility("hidden"))) RegisteredExample {
+struct ARCHLOAD_HIDDEN_ RegisteredExample {
   RegisteredExample(RegisteredOp& op, const char* args, double tolerance,
                     archload_op_fn generate) noexcept
       : example{sizeof(archload_example), args, tolerance, generate, nullptr} {
@@ -163,8 +163,8 @@ struct __attribute__((visibility("hidden"))) RegisteredExample {
   archload_example example;
 };
 
-__attribute__((visibility("hidden"))) inline archload_plugin_table make_table(
-    const char* manifest, uint32_t abi_version, uint32_t host_abi_version) {
+ARCHLOAD_HIDDEN_ inline archload_plugin_table make_table(const char* manifest, uint32_t abi_version,
+                                                         uint32_t host_abi_version) {
   size_t index = registry.op_count;
   auto** ops = new const archload_op_def*[index + 1]();
   for (RegisteredOp* op = registry.newest_op; op != nullptr; op = op->older) {

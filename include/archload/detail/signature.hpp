@@ -201,7 +201,9 @@ constexpr auto make_signature(Result (*)(const Context&, Params...), const char 
 
 // Hides where a name comes from, or GCC 12 warns that it lacks its NUL wherever an op prints it.
 inline const char* opaque(const char* name) {
+#ifdef __GNUC__
   __asm__("" : "+r"(name));
+#endif
   return name;
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <archload/floats.hpp>
 
-#ifdef __x86_64__
+#ifdef COMMON_OPS_AVX
 #include <immintrin.h>
 #endif
 
@@ -19,7 +19,7 @@ inline void convert(const From* from, size_t count, To* to) {
 }
 
 // GCC 12 does not make a loop into F16C's instructions by itself.
-#ifdef __x86_64__
+#ifdef COMMON_OPS_AVX
 constexpr size_t kF16cLanes = 8;
 
 __attribute__((target("f16c"))) void convert_by_f16c(const Float16* from, size_t count, float* to) {
@@ -40,7 +40,7 @@ __attribute__((target("f16c"))) void convert_by_f16c(const float* from, size_t c
 template <class From, class To>
 inline void convert_halves(const From* from, size_t count, To* to) {
   size_t done = 0;
-#ifdef __x86_64__
+#ifdef COMMON_OPS_AVX
   if (__builtin_cpu_supports("avx2")) {  // which came after F16C
     done = count - count % kF16cLanes;
     convert_by_f16c(from, done, to);

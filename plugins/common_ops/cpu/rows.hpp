@@ -5,8 +5,10 @@
 
 #include "base/numbers.hpp"
 
-// Compiles a function's loops for AVX2 and AVX-512 as well, with the same results.
-#ifdef __x86_64__
+// Compiles a function's loops for AVX2 and AVX-512 as well, with the same results. On Windows, GCC
+// can neither choose among such copies nor align the stack for them.
+#if defined(__x86_64__) && !defined(_WIN32)
+#define COMMON_OPS_AVX
 #define COMMON_OPS_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define COMMON_OPS_VECTORIZED
