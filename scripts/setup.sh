@@ -1,6 +1,6 @@
 # Installs what ./dev needs, or lists it. Sourced from the root of the checkout.
 
-# group, Debian package, and a program or header that shows it is there.
+# group, Debian package, and a program, header or file that shows it is there.
 PACKAGES='
 build g++                     c++
 build cmake                   cmake
@@ -22,10 +22,15 @@ test  pkgconf                 pkg-config
 test  python3-dev             python-headers
 venv  python3-venv            python:ensurepip
 fuzz  clang                   clang++
+windows g++-mingw-w64-x86-64-posix x86_64-w64-mingw32-g++-posix
+windows libz-mingw-w64-dev         /usr/x86_64-w64-mingw32/lib/libz.a
+windows wine                       wine
+windows wine64-preloader           /usr/lib/wine/wine64-preloader
 '
 
 is_present() {
   case $1 in
+    /*) [[ -e $1 ]] ;;
     python:*) python3 -c "import ${1#*:}" ;;
     python-headers)
       [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]
@@ -84,4 +89,11 @@ need_recent_cmake() {
   if printf '3.25\n%s\n' "$version" | sort --check=quiet --version-sort; then return 0; fi
   need_python_packages cmake
   PATH=$PWD/.venv/bin:$PATH
+}
+
+# Debian has no package of it.
+need_micromamba() {
+  is_present micromamba && return 0
+  echo "Install micromamba, which fetches Python for Windows from conda-forge, and run this again." >&2
+  exit 1
 }
