@@ -39,6 +39,7 @@ target_compile_features(archload_plugin INTERFACE "$<$<BOOL:$<CXX_COMPILER_ID>>:
 target_include_directories(archload_plugin INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
 
+include(cmake/Unity.cmake)
 include(cmake/ArchloadPlugin.cmake)
 archload_enable_cuda()
 

@@ -37,16 +37,10 @@ target_link_options(archload PRIVATE LINKER:-z,nodelete,-z,now
 set_target_properties(archload PROPERTIES
   SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
 
-add_subdirectory(cli)
+archload_compile_by_folder(archload_core)
+archload_compile_by_folder(archload)
 
-# Unoptimised, these are most of what there is to compile. The main build goes without, as
-# clang-tidy cannot read GCC's precompiled headers, and they would hide a missing #include.
-if(ARCHLOAD_SANITIZE)
-  foreach(target archload_core archload_cli)
-    target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <fmt/format.h>
-      <functional> <map> <memory> <mutex> <optional> <set> <span> <string> <vector>)
-  endforeach()
-endif()
+add_subdirectory(cli)
 
 # Keeps Boost findable when it comes from a prefix such as conda's.
 set_target_properties(archload archload_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -20,10 +20,12 @@ target_compile_definitions(test_support PUBLIC
   ARCHLOAD_TEST_C_COMPILER="${CMAKE_C_COMPILER}"
   ARCHLOAD_TEST_CXX_COMPILER="${CMAKE_CXX_COMPILER}"
   ARCHLOAD_TEST_CMAKE="${CMAKE_COMMAND}"
+  ARCHLOAD_TEST_GENERATOR="${CMAKE_GENERATOR}"
   # Empty without nvcc.
   ARCHLOAD_TEST_NVCC="$<$<BOOL:${CMAKE_CUDA_COMPILER_LOADED}>:${CMAKE_CUDA_COMPILER}>")
 target_link_libraries(test_support PUBLIC GTest::gtest nlohmann_json::nlohmann_json)
 add_dependencies(test_support stand_in_driver stand_in_nvml)
+archload_compile_by_folder(test_support)
 
 # archload_add_test(NAME [NO_COMMAND] SOURCES file... [LIBRARIES target...] [DEPENDS target...])
 function(archload_add_test name)
@@ -34,6 +36,7 @@ function(archload_add_test name)
   if(NOT arg_NO_COMMAND)
     add_dependencies(${name} archload_cli)
   endif()
+  archload_compile_by_folder(${name})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${name} TIMEOUT 600)
 endfunction()

@@ -31,3 +31,4 @@ target_include_directories(archload_cli SYSTEM PRIVATE "${ARCHLOAD_LIBZIP_INCLUD
 # The commands only parse and print, and optimising them doubles their time to compile.
 target_compile_options(archload_cli PRIVATE -O0)
 set_target_properties(archload_cli PROPERTIES OUTPUT_NAME archload EXPORT_NAME cli)
+archload_compile_by_folder(archload_cli)

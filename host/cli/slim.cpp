@@ -10,8 +10,6 @@
 namespace archload::host::cli {
 namespace {
 
-using namespace archload::host::slim;
-
 // One line on a terminal's standard error, rewritten ten times a second and wiped at the end.
 class ProgressLine {
  public:
@@ -32,12 +30,12 @@ class ProgressLine {
 };
 
 // Ctrl-C waits until the staged files are gone and the cause has been named.
-Outcome run_until_interrupted(const SlimOptions& options) {
+host::slim::Outcome run_until_interrupted(const SlimOptions& options) {
   const os::DeferredInterruption interruption;
   bool interrupted = false;
   try {
     ProgressLine progress;
-    return run_slim(options, [&](const std::string& step, double fraction) {
+    return host::slim::run_slim(options, [&](const std::string& step, double fraction) {
       interrupted = true;
       interruption.throw_if_waiting();
       interrupted = false;
@@ -49,15 +47,15 @@ Outcome run_until_interrupted(const SlimOptions& options) {
   }
 }
 
-Strings gpu_names(const Gpus& gpus) {
+Strings gpu_names(const host::slim::Gpus& gpus) {
   Strings names;
   for (const Version gpu : gpus) names.push_back(Arch{gpu}.folder());
   return names;
 }
 
-Json outcome_json(const Outcome& outcome) {
+Json outcome_json(const host::slim::Outcome& outcome) {
   Json files = Json::array();
-  for (const FileOutcome& file : outcome.files) {
+  for (const host::slim::FileOutcome& file : outcome.files) {
     files.push_back({{"path", file.path},
                      {"action", action_name(file.action)},
                      {"bytes_before", file.before},
@@ -71,14 +69,14 @@ Json outcome_json(const Outcome& outcome) {
           {"notes", outcome.notes}};
 }
 
-void print_outcome(const Outcome& outcome) {
+void print_outcome(const host::slim::Outcome& outcome) {
   if (outcome.files.empty()) {
     print_line("No library in it holds CUDA device code.");
   } else {
     print_line("{:>10} {:>10}", "before", "after");
   }
-  for (const FileOutcome& file : outcome.files) {
-    const bool slimmed = file.action == Action::kSlimmed;
+  for (const host::slim::FileOutcome& file : outcome.files) {
+    const bool slimmed = file.action == host::slim::Action::kSlimmed;
     print_line("{:>10} {:>10}  {}", human_bytes(file.before),
                slimmed ? human_bytes(file.after) : action_name(file.action), file.path);
   }
@@ -91,7 +89,7 @@ void print_outcome(const Outcome& outcome) {
 }  // namespace
 
 int slim(const SlimOptions& options, bool json) {
-  const Outcome outcome = run_until_interrupted(options);
+  const host::slim::Outcome outcome = run_until_interrupted(options);
   if (json) {
     print_json(outcome_json(outcome));
   } else {

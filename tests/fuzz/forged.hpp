@@ -6,6 +6,11 @@
 
 namespace archload::test {
 
+template <class T>
+std::string bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
 // A name that ends in "{}" is an empty kernel's. `padding` bytes that don't compress follow.
 std::string cubin(const std::vector<std::string>& kernels, size_t padding = 0);
 std::string ptx(const std::vector<std::string>& kernels);

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "binary/elf_file.hpp"
 #include "binary/library_facts.hpp"
+#include "fuzz/forged.hpp"
 #include "select/coverage.hpp"
 
 namespace archload::test {
@@ -20,11 +21,6 @@ void check_printable(std::string_view text) {
       std::none_of(safe.begin(), safe.end(), [](unsigned char c) { return c < 0x20 || c == 0x7f; }),
       "printable text has no control character");
   require(printable(safe) == safe, "printable text is left as it is");
-}
-
-template <class Struct>
-std::string bytes_of(const Struct& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
 // A minimal ELF file around the two sections, so that no mutation is spent on its headers.

@@ -15,8 +15,6 @@ list(FILTER host_test_sources EXCLUDE REGEX "/(threads|call_path|applications)_t
 archload_add_test(host_tests SOURCES ${host_test_sources} ../fuzz/properties.cpp
   LIBRARIES archload::archload archload_core ${CMAKE_DL_LIBS}
   DEPENDS test_ops test_ops_shared returning_ops)
-# They all include the same headers, which are most of what there is to compile.
-set_target_properties(host_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 
 add_subdirectory(first_release)
 
@@ -32,10 +30,8 @@ endif()
 if(TARGET archload_demo)
   archload_add_test(application_tests SOURCES applications_test.cpp
     LIBRARIES archload::archload DEPENDS archload_demo)
-  target_compile_definitions(application_tests PRIVATE ARCHLOAD_TEST_GENERATOR="${CMAKE_GENERATOR}")
 endif()
 
-# Never built: it gives the linter the flags of the files that the unity build hides.
-get_target_property(unity_sources host_tests SOURCES)
-add_library(linted_host_tests OBJECT EXCLUDE_FROM_ALL ${unity_sources} ../fuzz/fuzz_target.cpp)
-target_link_libraries(linted_host_tests PRIVATE archload_core test_support)
+# Never built: it gives the linter the flags of a file that only the fuzzers' build has.
+add_library(linted_fuzz_target OBJECT EXCLUDE_FROM_ALL ../fuzz/fuzz_target.cpp)
+target_link_libraries(linted_fuzz_target PRIVATE archload_core test_support)
