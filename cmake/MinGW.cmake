@@ -25,3 +25,13 @@ endforeach()
 set(ARCHLOAD_WINE_PREFIX "${CMAKE_BINARY_DIR}/wine")
 get_filename_component(_archload_wine "${CMAKE_CURRENT_LIST_DIR}/../scripts/windows/wine" ABSOLUTE)
 set(CMAKE_CROSSCOMPILING_EMULATOR "${_archload_wine}" "${ARCHLOAD_WINE_PREFIX}")
+
+# FindPython runs its interpreter without the emulator, and would be told Windows's paths.
+set(_archload_conda "${ARCHLOAD_WINDOWS_DEPS}/conda")
+set(Python_EXECUTABLE "${CMAKE_BINARY_DIR}/wine-python")
+set(Python_INCLUDE_DIR "${_archload_conda}/include")
+set(Python_LIBRARY "${_archload_conda}/libs/python312.lib")
+file(CONFIGURE OUTPUT "${Python_EXECUTABLE}" CONTENT [[#!/bin/sh
+exec "@_archload_wine@" "@ARCHLOAD_WINE_PREFIX@" "@_archload_conda@/python.exe" "$@"
+]] @ONLY)
+file(CHMOD "${Python_EXECUTABLE}" PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)

@@ -24,6 +24,8 @@ venv  python3-venv            python:ensurepip
 fuzz  clang                   clang++
 windows g++-mingw-w64-x86-64-posix x86_64-w64-mingw32-g++-posix
 windows libz-mingw-w64-dev         /usr/x86_64-w64-mingw32/lib/libz.a
+windows clang                      clang
+windows lld                        lld-link
 windows wine                       wine
 windows wine64-preloader           /usr/lib/wine/wine64-preloader
 '

@@ -4,6 +4,11 @@ ops = archload.open("common_ops")
 ops.rmsnorm(out, x, weight, eps=1e-5)
 """
 
+import sys as _sys
+
+if _sys.platform == "win32":
+    from . import _windows  # noqa: F401
+
 # To keep importing quick, the modules below import typing, logging and json only on demand.
 from . import _core, _logging
 from ._discovery import find_variant, list_plugins

@@ -89,8 +89,9 @@ def _stop() -> None:
 def start() -> None:
     _core.start_logging(_log, not _LEVEL_IS_FORCED)
     atexit.register(_stop)
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _forking_threads.discard(get_ident()),
-        after_in_child=_after_fork_in_child,
-    )
+    if sys.platform != "win32":
+        os.register_at_fork(
+            before=_before_fork,
+            after_in_parent=lambda: _forking_threads.discard(get_ident()),
+            after_in_child=_after_fork_in_child,
+        )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # The compiled module sits at the top of the installed tree, even in an editable install.
 _PREFIX = os.path.dirname(os.path.abspath(_core.__file__))
+_SITE_NAMES = ("site-packages", "dist-packages")
 
 
 def include_dir() -> str:
@@ -22,7 +23,7 @@ def include_dir() -> str:
 
 
 def library_dir() -> str:
-    """The folder of libarchload.so.1."""
+    """The folder of libarchload.so.1, or on Windows of the import library."""
     return os.path.join(_PREFIX, "lib")
 
 
@@ -33,7 +34,7 @@ def cmake_dir() -> str:
 
 def command_path() -> str:
     """The `archload` program itself."""
-    return os.path.join(_PREFIX, "bin", "archload")
+    return os.path.join(_PREFIX, "bin", "archload.exe" if sys.platform == "win32" else "archload")
 
 
 def as_list(one_or_many: Paths) -> list[AnyPath]:
@@ -57,6 +58,6 @@ def with_own_site_packages(named: Paths = ()) -> list[AnyPath]:
         for folder in sys.path
         if isinstance(folder, str)
         and os.path.isabs(folder)
-        and os.path.basename(folder.rstrip("/")) in ("site-packages", "dist-packages")
+        and os.path.basename(os.path.normcase(folder).rstrip(os.sep)) in _SITE_NAMES
     ]
     return list(dict.fromkeys([*as_list(named), *own, os.path.dirname(_PREFIX)]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import threading
 from typing import Any, NamedTuple
 
@@ -30,7 +31,8 @@ def _renew_lock() -> None:
     _lock = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _define(plugin: Plugin, namespace: str) -> _Registration:

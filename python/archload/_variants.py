@@ -70,7 +70,7 @@ class _Import:
         from importlib import import_module
         from importlib.util import module_from_spec, spec_from_file_location
 
-        if self.path == self.normal_path:
+        if _is_same_path(self.path, self.normal_path):
             self.module = import_module(self.name)
             return
         spec = spec_from_file_location(self.name, self.path)
@@ -103,7 +103,12 @@ def _renew_locks() -> None:
         state.lock = RLock()
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
+def _is_same_path(one: str, other: str) -> bool:
+    return os.path.normcase(one) == os.path.normcase(other)
 
 
 def _path_of_normal_import(name: str) -> str:
@@ -115,7 +120,9 @@ def _path_of_normal_import(name: str) -> str:
         return ""
     if spec is None or not spec.has_location or spec.origin is None:
         return ""  # such as any folder of that name, which Python takes for a namespace package
-    is_another_packages = any(other.path == spec.origin for other in list(_imports.values()))
+    is_another_packages = any(
+        _is_same_path(other.path, spec.origin) for other in list(_imports.values())
+    )
     return "" if is_another_packages else spec.origin
 
 
@@ -147,7 +154,7 @@ def import_variant(
     """
     if not all(part.isidentifier() and part.isascii() for part in name.split(".")):
         raise InvalidArgumentError(f"{name!r} is not a module's name.")
-    if name.endswith(".so"):
+    if name.endswith((".so", ".pyd") if sys.platform == "win32" else ".so"):
         raise InvalidArgumentError(f"{name!r} is a file's name. Give it without its suffixes.")
     roots = as_list(root)
     if not roots:

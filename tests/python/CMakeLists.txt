@@ -1,3 +1,8 @@
+if(WIN32)
+  add_subdirectory(windows)
+  return()
+endif()
+
 # The tests that import PyTorch share a process, since importing it takes seconds.
 set(with_torch test_generate.py test_gradients.py test_neighbors.py test_ops.py test_streams.py
   test_torch.py test_tutorial.py)

@@ -3,7 +3,9 @@ import os
 import pytest
 
 import archload
-from support import CHECKOUT, HERE, import_for_gpu, run, skip_for_gpu
+from support import CHECKOUT, HERE, WINDOWS, import_for_gpu, prebuilt, run, skip_for_gpu
+
+collect_ignore = [] if WINDOWS else ["windows"]
 
 for name in list(os.environ):
     if name.startswith("ARCHLOAD_") and not name.startswith("ARCHLOAD_TEST_"):
@@ -16,6 +18,8 @@ def private_cache(tmp_path, monkeypatch):
 
 
 def build_plugin(source, root):
+    if WINDOWS:
+        return prebuilt(source.stem)
     # Naming a CUDA version without holding any image lets the file serve every GPU.
     flags = [
         "-std=c++17",
@@ -53,12 +57,15 @@ def probe(probe_root):
 @pytest.fixture(scope="session")
 def two_fake_gpus(tmp_path_factory):
     """The environment of a process that sees a 9.0 and a 12.0 GPU, which cannot run kernels."""
+    gpus = {"STAND_IN_GPUS": "9.0,12.0", "CUDA_VISIBLE_DEVICES": None}
+    if WINDOWS:
+        return gpus  # the build puts its driver in System32
     folder = tmp_path_factory.mktemp("stand_in")
     for source, soname in ("driver", "libcuda.so.1"), ("nvml", "libnvidia-ml.so.1"):
         files = [CHECKOUT / "tests" / "support" / f"stand_in_{source}.c", "-o", folder / soname]
         flags = ["-shared", "-fPIC", f"-Wl,-soname,{soname}", "-I", CHECKOUT / "tests"]
         run(os.environ.get("CC", "cc"), *flags, *files)
-    return {"LD_LIBRARY_PATH": folder, "STAND_IN_GPUS": "9.0,12.0", "CUDA_VISIBLE_DEVICES": None}
+    return {"LD_LIBRARY_PATH": folder, **gpus}
 
 
 @pytest.fixture

@@ -15,6 +15,15 @@ HERE = Path(__file__).parent
 CHECKOUT = HERE.parent.parent
 REVERSE_SOURCE = HERE / "plugins" / "reverse.cu"
 
+WINDOWS = sys.platform == "win32"
+SUFFIX = ".dll" if WINDOWS else ".so"
+needs_a_compiler = pytest.mark.skipif(WINDOWS, reason="there is no compiler under Wine")
+
+
+def prebuilt(name):
+    """The folder of a library that windows/CMakeLists.txt builds."""
+    return Path(os.environ["ARCHLOAD_TEST_BUILD_DIR"], "tests", "python", "windows", name)
+
 
 def skip_for_gpu(reason):
     if os.environ.get("ARCHLOAD_TEST_REQUIRE_GPU") == "1":
@@ -43,7 +52,8 @@ def run_python(code, **env):
     """Runs code in a new interpreter that can import these helpers."""
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HERE)]))
     program = "import archload\n" + textwrap.dedent(code)
-    return run(sys.executable, "-c", program, env={"PYTHONPATH": path, **env}, timeout=120)
+    env = {"PYTHONPATH": path, "PYTHONIOENCODING": "utf-8", **env}
+    return run(sys.executable, "-c", program, env=env, timeout=120, encoding="utf-8")
 
 
 def seen_by(probe):

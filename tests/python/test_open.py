@@ -13,17 +13,19 @@ import numpy as np
 import pytest
 
 import archload
-from support import REVERSE_SOURCE, run, run_python
+from support import REVERSE_SOURCE, SUFFIX, WINDOWS, needs_a_compiler, run, run_python
+
+PROBE = f"probe{SUFFIX}"
 
 
 @pytest.fixture
 def damaged_root(tmp_path, probe_root):
     """sm100/ holds an empty file, and generic/ a good one."""
-    root = tmp_path / os.fsdecode(b"a root \xff")
+    root = tmp_path / ("a root Я核🚀" if WINDOWS else os.fsdecode(b"a root \xff"))
     for folder in "sm100", "generic":
         (root / folder).mkdir(parents=True)
-    (root / "sm100" / "probe.so").touch()
-    shutil.copy(probe_root / "probe.so", root / "generic")
+    (root / "sm100" / PROBE).touch()
+    shutil.copy(probe_root / PROBE, root / "generic")
     return root
 
 
@@ -34,7 +36,11 @@ def test_importing_and_opening_load_no_framework_and_no_driver(two_fake_gpus):
         import archload.ops
         archload.open("common_ops").rmsnorm
         assert not {"numpy", "torch", "cupy"} & set(sys.modules)
-        assert "libcuda" not in open("/proc/self/maps").read()
+        if sys.platform == "win32":
+            import ctypes
+            assert not ctypes.windll.kernel32.GetModuleHandleW("nvcuda.dll")
+        else:
+            assert "libcuda" not in open("/proc/self/maps").read()
     """
     run_python(code, **two_fake_gpus)
 
@@ -47,7 +53,7 @@ def test_a_report_lists_every_candidate(damaged_root):
         ("sm100", "arch", "not-a-library"),
         ("generic", "generic", "ok"),
     ]
-    assert report.chosen.path == str(damaged_root / "generic" / "probe.so")
+    assert report.chosen.path == str(damaged_root / "generic" / PROBE)
     assert "not-a-library" in str(report)
     assert json.loads(report.json())["candidates"][0]["verdict"] == "not-a-library"
 
@@ -69,8 +75,8 @@ def test_required_ops_pass_a_variant_over(probe_root):
 def test_precise_and_variant_change_the_choice(tmp_path, probe_root):
     for folder in "sm90", "sm100", "generic":
         shutil.copytree(probe_root, tmp_path / folder)
-    fast = (tmp_path / "sm90" / "probe.so").read_bytes().replace(b"=precise\0", b"=fast\0\0\0\0")
-    (tmp_path / "sm90" / "probe.so").write_bytes(fast)
+    fast = (tmp_path / "sm90" / PROBE).read_bytes().replace(b"=precise\0", b"=fast\0\0\0\0")
+    (tmp_path / "sm90" / PROBE).write_bytes(fast)
 
     def choice(**options):
         return archload.open("probe", roots=tmp_path, **options).explain("sm90").chosen.variant
@@ -127,6 +133,7 @@ def test_each_gpu_has_its_own_report(probe_root, two_fake_gpus):
     run_python(code, ARCHLOAD_PATH=probe_root, **two_fake_gpus)
 
 
+@needs_a_compiler
 def test_sources_are_built_with_their_flags_and_without_the_gil(tmp_path, monkeypatch):
     # This compiler goes on only when a Python thread has answered it.
     compiler = tmp_path / "c++"
@@ -156,11 +163,13 @@ def test_sources_are_built_with_their_flags_and_without_the_gil(tmp_path, monkey
     assert (tmp_path / "answered").exists()
 
 
+@needs_a_compiler
 def test_jit_can_be_switched_off():
     assert archload.open("reverse", roots=REVERSE_SOURCE.parent).available("cpu")
     assert not archload.open("reverse", roots=REVERSE_SOURCE.parent, jit=False).available("cpu")
 
 
+@needs_a_compiler
 def test_cuda_libraries_are_found_in_the_interpreters_site_packages(tmp_path, monkeypatch):
     soname = "libnvjpeg.so.99"
     library = tmp_path / "site-packages" / "nvidia" / "cu13" / "lib" / soname
@@ -176,7 +185,7 @@ def test_cuda_libraries_are_found_in_the_interpreters_site_packages(tmp_path, mo
 
 
 def test_inspect_reads_a_manifest(probe_root):
-    assert archload.inspect(probe_root / "probe.so")["manifest"]["name"] == "probe"
+    assert archload.inspect(probe_root / PROBE)["manifest"]["name"] == "probe"
     with pytest.raises(archload.Error, match="conftest"):
         archload.inspect(REVERSE_SOURCE.parent.parent / "conftest.py")
 
@@ -196,7 +205,7 @@ def test_a_fallback_logs_one_warning(damaged_root, caplog):
 def test_the_loggers_level_shows_each_step(probe_root, caplog):
     with caplog.at_level("DEBUG", logger="archload"):
         archload.open("probe", roots=probe_root).load("cpu")
-    assert str(probe_root / "probe.so") in caplog.text
+    assert str(probe_root / PROBE) in caplog.text
 
 
 @pytest.mark.parametrize(

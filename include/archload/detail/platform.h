@@ -19,8 +19,10 @@
 /* Without its header, whose other names, such as `index`, a plugin may want for its own. */
 #define ARCHLOAD_LIBC_(function) __builtin_##function
 #else
+#ifdef __cplusplus
 #include <math.h>
 #include <string.h>
+#endif
 #pragma section(".archld", read)
 #define ARCHLOAD_IN_MANIFEST __declspec(allocate(".archld"))
 #define ARCHLOAD_LIBC_(function) function

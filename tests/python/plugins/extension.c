@@ -10,10 +10,18 @@
 #define JOIN(a, b) a##b
 #define ENTRY(name) JOIN(PyInit_, name)
 
+#ifdef _WIN32
+#define CONTAINERS ".nv_fatb"
+#define WRAPPERS ".nvFatBi"
+#else
+#define CONTAINERS ".nv_fatbin"
+#define WRAPPERS ".nvFatBinSegment"
+#endif
+
 #ifdef SASS /* the headers that nvcc would write for one image, such as 90 */
-__attribute__((used, aligned(8), section(".nv_fatbin"))) static const uint32_t container[20] = {
+__attribute__((used, aligned(8), section(CONTAINERS))) static const uint32_t container[20] = {
     0xBA55ED50, 0x100001, 64, 0, 2, 64, [11] = SASS};
-__attribute__((used, aligned(8), section(".nvFatBinSegment"))) static struct {
+__attribute__((used, aligned(8), section(WRAPPERS))) static struct {
   uint32_t magic, version;
   const void *container, *unused;
 } wrapper = {0x466243B1, 1, container, NULL};
@@ -33,7 +41,7 @@ const archload_plugin_table* archload_plugin_entry(uint32_t host_abi_version) {
 #endif
 
 #ifdef CALLS
-int CALLS(void);
+int CALLS(int);
 #endif
 
 #ifndef QUIET
@@ -47,7 +55,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ops", .m_size
 
 PyMODINIT_FUNC ENTRY(NAME)(void) {
 #ifdef CALLS
-  CALLS();
+  CALLS(0);
 #endif
 #ifdef FAILS
   return PyErr_Format(PyExc_RuntimeError, "registered twice");

@@ -1,0 +1,3 @@
+#pragma once
+double fabs(double);
+bool isnan(double);
