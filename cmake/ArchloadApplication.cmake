@@ -24,7 +24,7 @@ function(archload_install_application)
         "target nor a keyword")
     endif()
   endforeach()
-  list(TRANSFORM arg_ROOTS PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/]")
+  list(TRANSFORM arg_ROOTS PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/]([^:]|$)")
   if(NOT arg_COMPONENT)
     set(arg_COMPONENT "${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME}")
   endif()
@@ -36,6 +36,9 @@ function(archload_install_application)
   if(host_is_imported)
     get_target_property(host archload::archload LOCATION)
     cmake_path(REPLACE_FILENAME host archload OUTPUT_VARIABLE default_root)
+    if(WIN32)
+      cmake_path(SET default_root NORMALIZE "${default_root}/../../lib/archload")
+    endif()
     list(APPEND arg_ROOTS "${default_root}")
   else()
     set(host "$<TARGET_FILE:archload::archload>")
@@ -47,8 +50,15 @@ function(archload_install_application)
   endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${first}.archload$<$<BOOL:$<CONFIG>>:/$<CONFIG>>")
+  set(dlls "")
   foreach(program IN LISTS programs)
     add_dependencies(${program} ${links_target})
+    if(WIN32)
+      # Windows has no RPATH: a program finds its DLLs beside it.
+      set_property(TARGET ${program} PROPERTY RUNTIME_OUTPUT_DIRECTORY "${folder}/bin")
+      list(APPEND dlls "$<TARGET_RUNTIME_DLLS:${program}>")
+      continue()
+    endif()
     # The host takes its default root from the name that it was loaded by.
     get_property(own_rpath TARGET ${program} PROPERTY BUILD_RPATH)
     set_property(TARGET ${program} PROPERTY BUILD_RPATH "${folder}/lib" ${own_rpath})
@@ -58,7 +68,7 @@ function(archload_install_application)
   endforeach()
   install(TARGETS ${programs} RUNTIME DESTINATION bin COMPONENT ${arg_COMPONENT})
 
-  foreach(variable first host folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES
+  foreach(variable first host dlls folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES
       arg_COMPONENT)
     set_property(TARGET ${links_target} PROPERTY _ARCHLOAD_${variable} "${${variable}}")
   endforeach()
@@ -68,7 +78,7 @@ function(archload_install_application)
 endfunction()
 
 function(_archload_gather_application links_target)
-  foreach(variable first host folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES
+  foreach(variable first host dlls folder arg_PLUGINS arg_ROOTS arg_VARIANTS arg_EXCLUDE_LIBRARIES
       arg_COMPONENT)
     get_property(${variable} TARGET ${links_target} PROPERTY _ARCHLOAD_${variable})
   endforeach()
@@ -104,12 +114,19 @@ function(_archload_gather_application links_target)
   endforeach()
 
   set(script "${folder}/files.cmake")
+  set(function _archload_place_files)
+  set(inputs "${script}" "${host}")
+  if(WIN32)
+    set(function _archload_copy_dlls)
+    list(APPEND inputs ${files})  # which are copied, not linked
+    list(PREPEND host ${dlls})
+  endif()
   file(GENERATE OUTPUT "${script}" CONTENT
 "include([==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ArchloadApplicationFiles.cmake]==])
-_archload_place_files([==[${host}]==] [==[${files}]==] [==[${places}]==]
+${function}([==[${host}]==] [==[${files}]==] [==[${places}]==]
   [==[${arg_EXCLUDE_LIBRARIES}]==])
 ")
-  add_custom_command(OUTPUT "${folder}/linked" DEPENDS "${script}" "${host}" VERBATIM
+  add_custom_command(OUTPUT "${folder}/linked" DEPENDS ${inputs} VERBATIM
     COMMAND "${CMAKE_COMMAND}" "-DARCHLOAD_LINK_INTO=${folder}/lib" -P "${script}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${folder}/linked"
     COMMENT "Linking the plugins of ${first} into its build tree")
@@ -126,6 +143,7 @@ macro(_archload_gather_own_plugin)
       list(APPEND files "$<TARGET_FILE:${target}>")
       list(APPEND places ${place})
       add_dependencies(${links_target} ${target})
+      list(APPEND dlls "$<TARGET_RUNTIME_DLLS:${target}>")
       # Leaves room in the file for the installed RUNPATH.
       set_property(TARGET ${target} APPEND PROPERTY BUILD_RPATH "$ORIGIN/../..")
     endif()
@@ -135,11 +153,15 @@ endmacro()
 # As in the host's search, variants can be split over roots, and an earlier root wins.
 macro(_archload_gather_prebuilt_plugin)
   set(taken "")
+  set(names ${name}.so ${name}.*.so lib${name}.so lib${name}.so.*)
+  if(WIN32)
+    set(names ${name}.dll ${name}.*.dll lib${name}.dll)
+  endif()
   foreach(root IN LISTS arg_ROOTS)
     string(REGEX REPLACE "([[*?])" "[\\1]" literal_root "${root}")
     set(patterns "")
     foreach(place . generic sm*)
-      foreach(file ${name}.so ${name}.*.so lib${name}.so lib${name}.so.*)
+      foreach(file IN LISTS names)
         list(APPEND patterns "${literal_root}/${place}/${file}")
       endforeach()
     endforeach()

@@ -22,7 +22,7 @@ endforeach()
 install(FILES "${package_dir}/archloadConfigVersion.cmake" DESTINATION lib/cmake/archload)
 
 set(linked_name archload)
-if(SKBUILD)
+if(SKBUILD AND NOT WIN32)
   set(linked_name :libarchload.so.1)  # a wheel cannot hold the link libarchload.so
 endif()
 configure_file(cmake/archload.pc.in lib/pkgconfig/archload.pc @ONLY)

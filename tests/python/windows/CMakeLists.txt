@@ -12,11 +12,16 @@ function(add_test_library file source)
     LIBRARY_OUTPUT_DIRECTORY "${built}/${stem}")
   target_compile_definitions(${target} PRIVATE ${ARGN})
   target_link_libraries(${target} PRIVATE archload::plugin Python::Module)
+  target_link_options(${target} PRIVATE LINKER:--gc-sections)
   add_dependencies(python_test_files ${target})
 endfunction()
 
 add_test_library(probe.dll ../plugins/probe.cpp ARCHLOAD_CUDA_VERSION=12.0)
 add_test_library(returning_ops.dll ../../host/plugins/returning_ops.cpp ARCHLOAD_CUDA_VERSION=12.0)
+
+add_custom_command(TARGET python_test_returning_ops POST_BUILD VERBATIM
+  COMMAND "${CMAKE_COMMAND}" -E make_directory stripped
+  COMMAND "${CMAKE_STRIP}" returning_ops/returning_ops.dll -o stripped/returning_ops.dll)
 
 function(add_extension label name)
   add_test_library(${label}.pyd ../plugins/extension.c NAME=${name} LABEL="${label}" ${ARGN})
@@ -43,11 +48,18 @@ add_custom_command(OUTPUT msvc/c_plugin.dll DEPENDS "${c_plugin}" DEPFILE c_plug
   # Without the C runtime, which would define the mark of code that uses floats.
   COMMAND "${ARCHLOAD_LLD_LINK}" /dll /noentry /nodefaultlib /opt:ref c_plugin.obj
     /alternatename:_fltused=archload_plugin_entry /out:msvc/c_plugin.dll)
-target_sources(python_test_files PRIVATE msvc/c_plugin.dll)
+add_custom_target(python_test_msvc ALL DEPENDS msvc/c_plugin.dll)
 
 add_test(NAME headers.msvc_dialect COMMAND ${like_msvc} -std=c++17 -fsyntax-only
   -isystem "${CMAKE_CURRENT_SOURCE_DIR}/msvc_library" -include archload/floats.hpp
   "${PROJECT_SOURCE_DIR}/tests/host/plugins/returning_ops.cpp")
+
+include(ExternalProject)
+ExternalProject_Add(python_test_application DEPENDS archload archload_cli common_ops BUILD_ALWAYS ON
+  SOURCE_DIR "${CMAKE_CURRENT_SOURCE_DIR}/application" BINARY_DIR "${built}/application"
+  CMAKE_ARGS "-DCMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE}" -DARCHLOAD_CUDA=OFF
+    "-DARCHLOAD_WINDOWS_DEPS=${ARCHLOAD_WINDOWS_DEPS}" "-DCMAKE_INSTALL_PREFIX=${built}/shipped"
+    "-Darchload_DIR=${PROJECT_BINARY_DIR}/lib/cmake/archload")
 
 function(add_pytest name)
   add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -m pytest -p no:cacheprovider ${ARGN}

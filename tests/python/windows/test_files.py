@@ -9,7 +9,7 @@ import numpy as np
 from windows_support import FAR_NAME
 
 import archload
-from support import prebuilt, run_python
+from support import prebuilt, run, run_python
 
 RMSNORM = """
 import numpy, archload.ops
@@ -51,3 +51,21 @@ def test_a_plugin_with_microsofts_abi_is_read_and_called():
     y = np.ones(3, np.float32)
     archload.open("c_plugin", roots=prebuilt("msvc")).axpy(y, np.arange(3, dtype=np.float32), a=2)
     assert y.tolist() == [1, 3, 5]
+
+
+def test_an_application_runs_in_its_build_tree_and_wherever_it_is_moved(tmp_path):
+    moved = shutil.copytree(prebuilt("shipped"), tmp_path / FAR_NAME)
+    for tree in prebuilt("application") / "hello.archload", moved:
+        assert sorted(file.relative_to(tree).as_posix() for file in tree.rglob("*.dll")) == [
+            "bin/archload.dll",
+            "lib/archload/generic/c_plugin.dll",
+            "lib/archload/generic/common_ops.dll",
+        ]
+        assert run(tree / "bin/hello.exe").stdout == "1 -2 3 -4\n"
+
+
+def test_a_stripped_plugin_keeps_every_record():
+    whole = archload.open("returning_ops", roots=prebuilt("returning_ops"))
+    stripped = archload.open("returning_ops", roots=prebuilt("stripped"))
+    assert stripped.ops("cpu") == whole.ops("cpu")
+    assert stripped.negate(x=np.ones((1, 2), np.float32)).tolist() == [[-1, -1]]
