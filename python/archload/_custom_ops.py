@@ -16,8 +16,11 @@ from ._errors import InvalidArgumentError
 from ._op import DivertedOp, Op
 from ._op_info import ArgInfo, is_made_to_return
 from ._plugin import Plugin
-from ._torch_hooks import note_written, tensors_in
+from ._torch_hooks import is_lazy, note_written, tensors_in
 from ._torch_schemas import Named, OutputType, as_dtype, has_tensors, schema
+
+# PyTorch's kernels for these fail for an op that writes, and make zeros that are not contiguous.
+_LAZY_KEYS = "Negative", "Conjugate", "ZeroTensor"
 
 
 def _device_of(named: Named) -> Any:
@@ -68,6 +71,8 @@ class Form:
             "CompositeExplicitAutograd",
         )
         library.impl(self.name, self._autograd_kernel(), "Autograd")
+        for key in _LAZY_KEYS:
+            library.impl(self.name, self._resolving_kernel, key)
         torch.library.register_fake(
             f"{library.ns}::{self.name}", partial(Form._fake_kernel, self), lib=library
         )
@@ -128,6 +133,31 @@ class Form:
             for place in binder.written:
                 note_written(values[place])
         return self._own_results(results)
+
+    def _resolving_kernel(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Passes plain copies of lazy tensors, and copies back those that the op writes."""
+        binder = self.recorder.binder
+        written: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+        def resolve(name: str, value: Any) -> Any:
+            if isinstance(value, list):
+                return [resolve(name, item) for item in value]
+            if not (isinstance(value, torch.Tensor) and is_lazy(value)):
+                return value
+            if binder.names.index(name) not in binder.written:
+                return value.clone()
+            if value._is_zerotensor():
+                raise InvalidArgumentError(
+                    f"{binder.title}: {name!r} cannot be passed: it has no memory"
+                )
+            written.append((value, value.clone()))
+            return written[-1][1]
+
+        named = self._named(args, kwargs)
+        results = self.call({name: resolve(name, value) for name, value in named.items()})
+        for view, copy in written:
+            view.copy_(copy)
+        return results
 
     def _placed_kernel(self, /, *args: Any, on: torch.device, **kwargs: Any) -> Any:
         stream = torch.cuda.current_stream(on) if on.type == "cuda" else None

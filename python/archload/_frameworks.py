@@ -58,6 +58,9 @@ class Framework:
     def __init__(self, tensor_type: type) -> None:
         self.package = tensor_type.__module__.partition(".")[0]
 
+    def torch_getters(self, tensor: Any) -> object:
+        return None
+
     def share(self, tensor: Any, stream: int) -> tuple[object, int | None]:
         """A DLPack capsule whose data is ready on `stream`, and any dtype code to correct it by."""
         try:
@@ -126,6 +129,11 @@ class Torch(Framework):
         plain = sys.modules["torch"].Tensor.__torch_dispatch__
         self.is_stand_in = getattr(tensor_type, "__torch_dispatch__", plain) is not plain
 
+    def torch_getters(self, tensor: Any) -> object:
+        from ._torch_getters import find_getters
+
+        return find_getters(tensor)
+
     def refuse_stand_in(self, tensor: Any) -> None:
         raise BufferError(f"it is a {type(tensor).__name__}, which only stands for memory")
 
@@ -136,9 +144,11 @@ class Torch(Framework):
     def view_as_integers(self, tensor: Any) -> object:
         return tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))
 
-    def refuse_lazy_view(self, tensor: Any) -> None:
+    def refuse_unless_plain(self, tensor: Any, address: int) -> None:
         if tensor.is_conj() or tensor.is_neg():
             raise BufferError("it is a lazy view. Call resolve_conj() and resolve_neg() first")
+        if address == tensor.storage_offset() * tensor.element_size() and 0 not in tensor.shape:
+            raise BufferError("it has no memory")
 
     def current_stream(self, gpu: int) -> int:
         return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)

@@ -16,8 +16,6 @@ python_dispatch = torch.utils._python_dispatch
 dispatch_mode_count = torch._C._len_torch_dispatch_stack
 numel = torch.Tensor.numel
 is_grad_enabled = torch.is_grad_enabled
-is_neg = torch.Tensor.is_neg
-storage_offset = torch.Tensor.storage_offset
 increment_versions: Any = torch._C._increment_version
 if torch.__version__ < "2.5":  # where it takes one tensor
     increment_versions = lambda tensors: [*map(torch.autograd.graph.increment_version, tensors)]  # noqa: E731
@@ -34,10 +32,15 @@ def note_written(value: object) -> None:
     increment_versions(tensors_in(value))
 
 
+def is_lazy(tensor: torch.Tensor) -> bool:
+    """Whether a bit, which DLPack drops, says that its memory is not its value."""
+    return bool(tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor())
+
+
 def needs_the_dispatcher(value: object) -> bool:
     """Whether it holds a tensor that only PyTorch can turn into plain memory, or into a shape."""
     return any(
-        tensor.is_meta or tensor.is_neg() or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        tensor.is_meta or is_lazy(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         for tensor in tensors_in(value)
     )
 

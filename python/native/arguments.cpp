@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "torch_api.hpp"
-
 namespace archload::python {
 namespace {
 
@@ -40,36 +38,10 @@ uintptr_t address_of(const archload_tensor& tensor) {
   return reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
 }
 
-// PyTorch conjugates and negates by setting a bit that DLPack drops. Its public functions set it
-// only on complex tensors and on views of their imaginary parts, which start at an odd element and
-// step over every other one. Dense real tensors are spared the question.
-bool could_be_lazy_view(const archload_tensor& tensor) {
-  if (tensor.dtype.code == ARCHLOAD_DTYPE_COMPLEX || tensor.strides == nullptr) return true;
-  if ((address_of(tensor) & (tensor.dtype.bits / 8)) != 0) return true;
-  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] == 1) return false;
-  }
-  return true;
-}
-
-// A slice of a tensor without memory, as under functionalize or once its storage is freed, has its
-// offset for an address. The heap starts above the interpreter's own data.
-bool could_lack_memory(const archload_tensor& tensor, bool is_thorough) {
-  const uintptr_t address = address_of(tensor);
-  return address < uintptr_t{1} << 40 &&
-         (is_thorough || address < reinterpret_cast<uintptr_t>(Py_None)) &&
-         std::find(tensor.shape, tensor.shape + tensor.ndim, 0) == tensor.shape + tensor.ndim;
-}
-
-void check_torch_tensor(nb::handle object, const TensorType& type, const archload_tensor& tensor,
-                        bool is_thorough) {
-  if (could_lack_memory(tensor, is_thorough) &&
-      address_of(tensor) == torch_api().storage_offset(object) * dtype_bytes(tensor.dtype)) {
-    refuse(PyExc_BufferError, "it has no memory");
-  }
-  if (could_be_lazy_view(tensor) || (is_thorough && torch_api().is_negated(object))) {
-    type.framework.attr("refuse_lazy_view")(object);
-  }
+bool is_known_to_be_plain(nb::handle object, const TensorType& type,
+                          const archload_tensor& tensor) {
+  return type.torch_getters &&
+         type.torch_getters->is_plain(object, tensor.dtype, address_of(tensor));
 }
 
 }  // namespace
@@ -148,7 +120,9 @@ archload_value Arguments::borrow_tensor(nb::handle object, const TensorType& typ
   const uint64_t flags = exports_.borrow(object, type, tensor, [this] {
     return is_gpu(leader_device_) ? stream() : stream_.value_or(nullptr);
   });
-  if (type.is_torch) check_torch_tensor(object, type, tensor, is_thorough_);
+  if (type.is_torch && !is_known_to_be_plain(object, type, tensor)) [[unlikely]] {
+    type.framework.attr("refuse_unless_plain")(object, address_of(tensor));
+  }
 
   if (leader_ == nullptr || (!is_gpu(leader_device_) && is_gpu(tensor.device))) {
     leader_ = &type;

@@ -16,9 +16,8 @@ struct Placement {
 
 class Arguments {
  public:
-  // `is_thorough` asks every PyTorch tensor whether its memory is plain, which is slower.
-  Arguments(const Placement& placement, bool is_thorough)
-      : device_(placement.device), stream_(placement.stream), is_thorough_(is_thorough) {}
+  explicit Arguments(const Placement& placement)
+      : device_(placement.device), stream_(placement.stream) {}
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
 
@@ -69,7 +68,6 @@ class Arguments {
 
   Device device_;
   std::optional<void*> stream_;
-  const bool is_thorough_;
   const TensorType* leader_ = nullptr;
   nb::handle leading_tensor_;
   Device leader_device_{};

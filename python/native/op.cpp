@@ -77,7 +77,7 @@ class PythonCall {
         op_(*nb::inst_ptr<PlacedOp>(self)),
         positional_(positional),
         named_(named),
-        arguments_(op_.placement, op_.tracking == Tracking::kAlways) {}
+        arguments_(op_.placement) {}
 
   nb::object run() {
     if (nb::object served_otherwise = collect(); served_otherwise.is_valid())

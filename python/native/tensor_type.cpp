@@ -15,18 +15,22 @@ const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
   return api;
 }
 
-std::optional<TensorType> study(nb::handle type) {
+std::optional<TensorType> study(nb::handle object) {
+  const nb::handle type = object.type();
   const dlpack::ExchangeApi* api = find_exchange_api(type);
   if (api == nullptr && !nb::hasattr(type, "__dlpack__")) return std::nullopt;
   const nb::object framework = nb::module_::import_("archload._frameworks").attr("of")(type);
   const auto flag = [&](const char* name) { return nb::cast<bool>(framework.attr(name)); };
-  return TensorType{.type = nb::borrow(type),
-                    .framework = framework,
-                    .api = api,
-                    .lends = api != nullptr && api->lend != nullptr && flag("always_writable"),
-                    .immutable = flag("immutable"),
-                    .is_torch = flag("is_torch"),
-                    .is_stand_in = flag("is_stand_in")};
+  const nb::object getters = framework.attr("torch_getters")(object);
+  return TensorType{
+      .type = nb::borrow(type),
+      .framework = framework,
+      .api = api,
+      .lends = api != nullptr && api->lend != nullptr && flag("always_writable"),
+      .immutable = flag("immutable"),
+      .is_torch = flag("is_torch"),
+      .is_stand_in = flag("is_stand_in"),
+      .torch_getters = getters.is_none() ? std::nullopt : std::optional(TorchGetters(getters))};
 }
 
 }  // namespace
@@ -40,7 +44,7 @@ const TensorType* tensor_type_of(nb::handle object) {
   static auto& known = *new std::unordered_map<PyObject*, TensorType>();
   auto found = known.find(type.ptr());
   if (found == known.end()) {
-    std::optional<TensorType> studied = study(type);
+    std::optional<TensorType> studied = study(object);
     if (!studied) return nullptr;
     found = known.try_emplace(type.ptr(), std::move(*studied)).first;
   }

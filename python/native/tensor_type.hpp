@@ -2,10 +2,12 @@
 #pragma once
 
 #include <forward_list>
+#include <optional>
 #include <vector>
 
 #include "bindings.hpp"
 #include "dlpack.hpp"
+#include "torch_getters.hpp"
 
 namespace archload::python {
 
@@ -29,6 +31,7 @@ struct TensorType {
   bool immutable = false;
   bool is_torch = false;
   bool is_stand_in = false;  // a fake or wrapper tensor, whose data pointer means nothing
+  std::optional<TorchGetters> torch_getters{};
   mutable std::forward_list<Maker> makers{};
 };
 

@@ -26,8 +26,6 @@ TorchApi::TorchApi(const nb::object& hooks)
       numel_(hooks.attr("numel")),
       is_grad_enabled_(hooks.attr("is_grad_enabled")),
       requires_grad_name_(interned("requires_grad")),
-      is_neg_(hooks.attr("is_neg")),
-      storage_offset_(hooks.attr("storage_offset")),
       increment_versions_(hooks.attr("increment_versions")) {}
 
 // The variable also covers modes above the dispatcher, and the count those of this very thread.
@@ -41,12 +39,6 @@ bool TorchApi::is_grad_enabled() const { return is_true(is_grad_enabled_()); }
 
 bool TorchApi::requires_grad(nb::handle tensor) const {
   return is_true(nb::getattr(tensor, requires_grad_name_));
-}
-
-bool TorchApi::is_negated(nb::handle tensor) const { return is_true(is_neg_(tensor)); }
-
-uint64_t TorchApi::storage_offset(nb::handle tensor) const {
-  return nb::cast<uint64_t>(storage_offset_(tensor));
 }
 
 void TorchApi::note_written(nb::handle value) const {

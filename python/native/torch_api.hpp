@@ -11,8 +11,6 @@ class TorchApi {
   bool is_watched(nb::handle any_tensor) const;
   bool is_grad_enabled() const;
   bool requires_grad(nb::handle tensor) const;
-  bool is_negated(nb::handle tensor) const;
-  uint64_t storage_offset(nb::handle tensor) const;
   // Tells autograd that a tensor, or each in a list, has changed. Anything else is ignored.
   void note_written(nb::handle value) const;
 
@@ -35,8 +33,6 @@ class TorchApi {
   nb::object numel_;
   nb::object is_grad_enabled_;
   nb::object requires_grad_name_;
-  nb::object is_neg_;
-  nb::object storage_offset_;
   nb::object increment_versions_;
 };
 

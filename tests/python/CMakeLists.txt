@@ -4,8 +4,8 @@ if(WIN32)
 endif()
 
 # The tests that import PyTorch share a process, since importing it takes seconds.
-set(with_torch test_generate.py test_gradients.py test_neighbors.py test_ops.py test_streams.py
-  test_torch.py test_tutorial.py)
+set(with_torch test_generate.py test_gradients.py test_lazy_tensors.py test_neighbors.py test_ops.py
+  test_streams.py test_torch.py test_tutorial.py)
 list(TRANSFORM with_torch PREPEND --ignore= OUTPUT_VARIABLE without_torch)
 
 function(add_pytest name)
