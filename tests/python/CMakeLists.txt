@@ -4,8 +4,8 @@ if(WIN32)
 endif()
 
 # The tests that import PyTorch share a process, since importing it takes seconds.
-set(with_torch test_generate.py test_gradients.py test_lazy_tensors.py test_neighbors.py test_ops.py
-  test_streams.py test_torch.py test_tutorial.py)
+set(with_torch test_c_author.py test_generate.py test_gradients.py test_lazy_tensors.py
+  test_neighbors.py test_ops.py test_streams.py test_torch.py test_tutorial.py)
 list(TRANSFORM with_torch PREPEND --ignore= OUTPUT_VARIABLE without_torch)
 
 function(add_pytest name)
@@ -26,3 +26,7 @@ target_link_libraries(python_test_extension PRIVATE Python::Module)
 add_library(python_probe OBJECT EXCLUDE_FROM_ALL plugins/probe.cpp)
 target_compile_features(python_probe PRIVATE cxx_std_20)
 target_link_libraries(python_probe PRIVATE archload::plugin)
+
+# The same for those in C.
+add_library(python_c_author OBJECT EXCLUDE_FROM_ALL plugins/in_c.c plugins/calls_in_c.c)
+target_link_libraries(python_c_author PRIVATE archload::plugin)
