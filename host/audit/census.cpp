@@ -162,4 +162,12 @@ Census take_census(const std::string& path, const DeviceCode& code,
   return Counter(path, code, targets, carry_on).run();
 }
 
+Strings kernels_in_state(const Census& census, size_t target, KernelState state) {
+  Strings names;
+  for (const auto& [name, states] : census.kernels) {
+    if (states[target] == state) names.push_back(name);
+  }
+  return names;
+}
+
 }  // namespace archload::host::audit

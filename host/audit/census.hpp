@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/target.hpp"
+#include "base/text.hpp"
 #include "binary/images.hpp"
 
 namespace archload::host::audit {
@@ -29,5 +30,8 @@ struct Census {
 // `carry_on` is called often, from several threads, and may throw. Throws UnreadableFile.
 Census take_census(const std::string& path, const DeviceCode& code,
                    const std::vector<Target>& targets, const std::function<void()>& carry_on);
+
+// The mangled names of the kernels that are in this state on the target of that index.
+Strings kernels_in_state(const Census& census, size_t target, KernelState state);
 
 }  // namespace archload::host::audit

@@ -35,14 +35,6 @@ std::string describe_gaps(const Audit& audit, const Library& library, KernelStat
 
 }  // namespace
 
-Strings kernels_in_state(const Census& census, size_t target, KernelState state) {
-  Strings names;
-  for (const auto& [name, states] : census.kernels) {
-    if (states[target] == state) names.push_back(name);
-  }
-  return names;
-}
-
 std::vector<std::pair<std::string, size_t>> count_by_family(const Strings& names) {
   std::map<std::string, size_t> counts;
   for (const std::string& name : names) ++counts[kernel_family(name).substr(0, 200)];

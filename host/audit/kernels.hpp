@@ -9,9 +9,6 @@
 
 namespace archload::host::audit {
 
-// The mangled names of the kernels that are in this state on the audit's target of that index.
-Strings kernels_in_state(const Census& census, size_t target, KernelState state);
-
 // Each family of kernels with how many of `names` it has, the largest first.
 std::vector<std::pair<std::string, size_t>> count_by_family(const Strings& names);
 

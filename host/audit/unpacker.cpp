@@ -9,6 +9,23 @@
 
 namespace archload::host::audit {
 
+constexpr uint64_t kLeastStep = 16 << 10;
+
+class Unpacker::ImageStart final : public LeadingBytes {
+ public:
+  ImageStart(Unpacker& unpacker, const Image& image) : unpacker_(unpacker), image_(image) {}
+
+  std::string_view first(size_t count) override {
+    return unpacker_
+        .unpack(image_.unpacked_offset + std::min<uint64_t>(count, image_.unpacked_size))
+        .substr(image_.unpacked_offset, image_.unpacked_size);
+  }
+
+ private:
+  Unpacker& unpacker_;
+  const Image& image_;
+};
+
 Unpacker::Unpacker(const Bytes& file) : file_(file), zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
   if (!zstd_) throw std::bad_alloc();
 }
@@ -20,36 +37,79 @@ std::vector<Kernel> Unpacker::kernels_of(const Image& image) {
     return read_cubin_kernels(InnerBytes(
         file_, entry.offset + entry.header_size + image.unpacked_offset, image.unpacked_size));
   }
-  if (holds_ != entry.offset) unpack(entry);
-  const auto content =
-      std::string_view(unpacked_).substr(image.unpacked_offset, image.unpacked_size);
+  if (!open_ || open_->offset != entry.offset) open(entry);
+  ImageStart start(*this, image);
+  if (image.kind == ImageKind::kSass && image.unpacked_size > ZSTD_BLOCKSIZE_MAX) {
+    if (auto kernels = read_leading_kernels(start)) return std::move(*kernels);
+  }
+  const std::string_view content = start.first(image.unpacked_size);
   return image.kind == ImageKind::kSass ? read_cubin_kernels(MemoryBytes(content))
                                         : read_ptx_kernels(content);
 }
 
-void Unpacker::unpack(const Entry& entry) {
-  holds_.reset();
+void Unpacker::open(const Entry& entry) {
+  open_.reset();
   const uint64_t size = entry.unpacked_size;
-  const uint64_t payload = entry.offset + entry.header_size;
   if (size > limits::kUnpackedImageBytes || size / limits::kImageExpansion > entry.payload_size ||
       entry.compressed_size > std::min(entry.payload_size, limits::kUnpackedImageBytes)) {
     throw_damaged("its size is over the limit");
   }
-  if (unpacked_.size() < size) unpacked_.resize(size);
-  if (entry.compression == Compression::kNone) {
-    file_.read_into(payload, unpacked_.data(), size);
-  } else {
-    packed_.resize(entry.compressed_size);
-    file_.read_into(payload, packed_.data(), packed_.size());
-    const uint64_t got = entry.compression == Compression::kZstd
-                             ? ZSTD_decompressDCtx(zstd_.get(), unpacked_.data(), size,
-                                                   packed_.data(), packed_.size())
-                             : static_cast<uint64_t>(LZ4_decompress_safe(
-                                   packed_.data(), unpacked_.data(),
-                                   static_cast<int>(packed_.size()), static_cast<int>(size)));
-    if (got != size || size == 0) throw_damaged("it does not unpack to its declared size");
+  if (size == 0 && entry.compression != Compression::kNone) throw_damaged("it declares no size");
+  if (room_ < size) {
+    room_ = 0;
+    unpacked_.reset(new char[size]);
+    room_ = size;
   }
-  holds_ = entry.offset;
+  packed_.resize(entry.compressed_size);
+  file_.read_into(entry.offset + entry.header_size, packed_.data(), packed_.size());
+  packed_used_ = unpacked_size_ = 0;
+  ZSTD_DCtx_reset(zstd_.get(), ZSTD_reset_session_only);
+  open_ = entry;
+}
+
+std::string_view Unpacker::unpack(uint64_t count) {
+  const uint64_t size = open_->unpacked_size;
+  if (std::min(count, size) > unpacked_size_) {
+    count = std::max(count, unpacked_size_ + kLeastStep);
+    if (count >= size || !unpack_start(count)) unpack_all();
+  }
+  return {unpacked_.get(), unpacked_size_};
+}
+
+bool Unpacker::unpack_start(size_t count) {
+  if (open_->compression == Compression::kZstd) {
+    ZSTD_inBuffer from{packed_.data(), packed_.size(), packed_used_};
+    ZSTD_outBuffer to{unpacked_.get(), count, unpacked_size_};
+    if (ZSTD_isError(ZSTD_decompressStream(zstd_.get(), &to, &from)) != 0) return false;
+    packed_used_ = from.pos;
+    unpacked_size_ = to.pos;
+  } else if (open_->compression == Compression::kLz4) {
+    // It starts over each time, so its steps double.
+    const auto wanted = static_cast<int>(std::min<uint64_t>(2 * count, open_->unpacked_size));
+    const int got = LZ4_decompress_safe_partial(packed_.data(), unpacked_.get(),
+                                                static_cast<int>(packed_.size()), wanted, wanted);
+    unpacked_size_ = static_cast<size_t>(std::max(got, 0));
+  }
+  return unpacked_size_ >= count;
+}
+
+// From the start, which costs less than to go on, as a stream copies all that it unpacks.
+void Unpacker::unpack_all() {
+  const uint64_t size = open_->unpacked_size;
+  uint64_t got = size;
+  if (open_->compression == Compression::kZstd) {
+    got = ZSTD_decompressDCtx(zstd_.get(), unpacked_.get(), size, packed_.data(), packed_.size());
+  } else if (open_->compression == Compression::kLz4) {
+    got = static_cast<uint64_t>(LZ4_decompress_safe(
+        packed_.data(), unpacked_.get(), static_cast<int>(packed_.size()), static_cast<int>(size)));
+  } else {
+    file_.read_into(open_->offset + open_->header_size, unpacked_.get(), size);
+  }
+  if (got != size) {
+    open_.reset();
+    throw_damaged("it does not unpack to its declared size");
+  }
+  unpacked_size_ = size;
 }
 
 }  // namespace archload::host::audit

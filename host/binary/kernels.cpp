@@ -7,8 +7,8 @@
 namespace archload::host {
 namespace {
 
-constexpr uint8_t kEntryPointFlag = 0x10;  // in a symbol's st_other
-constexpr uint64_t kLargestEmptyKernel = 512;
+constexpr uint8_t kEntryPointFlag = 0x10;      // in a symbol's st_other
+constexpr uint64_t kLargestEmptyKernel = 256;  // a few instructions, and their padding
 
 // From 7.0 on, an instruction has 128 bits and starts with 12 of opcode.
 struct Instruction {
@@ -23,15 +23,21 @@ bool does_no_work(const Instruction& instruction) {
 }
 
 // Size alone cannot tell: code is padded, so a kernel that stores one value is no larger.
+bool could_be_empty(const Elf64_Sym& symbol) {
+  return symbol.st_size != 0 && symbol.st_size <= kLargestEmptyKernel;
+}
+
 bool is_empty(const ElfFile& elf, const Elf64_Sym& symbol) {
-  if (symbol.st_size == 0 || symbol.st_size > kLargestEmptyKernel ||
-      symbol.st_shndx >= elf.sections().size()) {
-    return false;
-  }
+  if (!could_be_empty(symbol) || symbol.st_shndx >= elf.sections().size()) return false;
   const auto code = elf.bytes().read_array<Instruction>(
       elf.sections()[symbol.st_shndx].sh_offset + symbol.st_value,
       symbol.st_size / sizeof(Instruction));
   return std::all_of(code.begin(), code.end(), does_no_work);
+}
+
+bool is_kernel(const Elf64_Sym& symbol) {
+  return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & kEntryPointFlag) != 0 &&
+         symbol.st_shndx != SHN_UNDEF;
 }
 
 // `text` follows the kernel's name.
@@ -49,6 +55,17 @@ bool has_empty_body(std::string_view text) {
     text.remove_prefix(std::min(text.size(), whole.size() + 1));
   }
   return false;
+}
+
+// npos if it is not there, or if `from` is.
+size_t find_leading(LeadingBytes& bytes, std::string_view wanted, size_t from) {
+  while (from < limits::kSymbolTextBytes) {
+    const std::string_view known = bytes.first(from + wanted.size());
+    if (known.size() < from + wanted.size()) break;
+    if (const size_t at = known.find(wanted, from); at != std::string_view::npos) return at;
+    from = known.size() - wanted.size() + 1;
+  }
+  return std::string_view::npos;
 }
 
 // Takes a length and that many characters off the front; empty if there are none.
@@ -113,10 +130,7 @@ std::vector<Kernel> read_cubin_kernels(const Bytes& cubin) {
   std::vector<Kernel> kernels;
   uint64_t text_read = 0;
   for (const Elf64_Sym& symbol : cubin.read_array<Elf64_Sym>(table->sh_offset, count)) {
-    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & kEntryPointFlag) == 0 ||
-        symbol.st_shndx == SHN_UNDEF) {
-      continue;
-    }
+    if (!is_kernel(symbol)) continue;
     if (symbol.st_name >= names.size()) throw_damaged("a name lies outside its table");
     kernels.push_back({names.c_str() + symbol.st_name, is_empty(elf, symbol)});
     text_read += kernels.back().name.size();
@@ -125,13 +139,61 @@ std::vector<Kernel> read_cubin_kernels(const Bytes& cubin) {
   return kernels;
 }
 
-std::vector<Kernel> read_ptx_kernels(std::string_view ptx) {
-  constexpr std::string_view kKeyword = ".entry ";
+// ptxas and nvlink write the header, the sections' names, the symbols' names, the symbols and then
+// .debug_frame. The section table, which would say so, comes last.
+std::optional<std::vector<Kernel>> read_leading_kernels(LeadingBytes& cubin) {
+  using namespace std::string_view_literals;
+  constexpr auto kFirstNames = "\0.shstrtab\0.strtab\0.symtab\0"sv;  // in both tables of names
+  constexpr char kNullSymbol[sizeof(Elf64_Sym)] = {};
+  constexpr uint32_t kStartOfDebugFrame = 0xffffffff;
+
+  const std::string_view start = cubin.first(sizeof(Elf64_Ehdr) + kFirstNames.size());
+  if (!identify_elf(MemoryBytes(start)).readable ||
+      !start.substr(sizeof(Elf64_Ehdr)).starts_with(kFirstNames)) {
+    return std::nullopt;
+  }
+  const auto header = MemoryBytes(start).read<Elf64_Ehdr>(0);
+  const size_t names_at = find_leading(cubin, kFirstNames, sizeof header + 1);
+  const size_t names_end = find_leading(cubin, {kNullSymbol, sizeof kNullSymbol}, names_at);
+  if (names_end == std::string_view::npos) return std::nullopt;
+  size_t at = (names_end + sizeof kNullSymbol) / alignof(Elf64_Sym) * alignof(Elf64_Sym);
+  while (MemoryBytes(cubin.first(at + sizeof(uint64_t))).read<uint64_t>(at) == 0) {
+    at += sizeof(uint64_t);
+  }
+
   std::vector<Kernel> kernels;
-  size_t next = ptx.find(kKeyword);
+  uint64_t text_read = 0;
+  for (uint64_t count = 0; count < limits::kSymbols; ++count, at += sizeof(Elf64_Sym)) {
+    const std::string_view known = cubin.first(at + sizeof(Elf64_Sym));
+    const auto symbol = MemoryBytes(known).read<Elf64_Sym>(at);
+    if (symbol.st_name == kStartOfDebugFrame) return kernels;
+    if (symbol.st_name >= names_end - names_at || symbol.st_shndx >= header.e_shnum) break;
+    if (!is_kernel(symbol)) continue;
+    const char* name = known.data() + names_at + symbol.st_name;
+    if (could_be_empty(symbol) || name[-1] != '\0') break;
+    text_read += kernels.emplace_back(Kernel{name}).name.size();
+    if (text_read > limits::kSymbolTextBytes) break;
+  }
+  return std::nullopt;
+}
+
+std::vector<Kernel> read_ptx_kernels(std::string_view ptx) {
+  static constexpr std::string_view kKeyword = ".entry ";
+  std::vector<Kernel> kernels;
+  // By its last letter, since nearly every word of PTX has a dot.
+  const auto find_keyword = [&](size_t from) {
+    constexpr size_t kBefore = kKeyword.find('y');
+    size_t at = from + kBefore;
+    while ((at = ptx.find('y', at)) != std::string_view::npos) {
+      if (ptx.substr(at - kBefore).starts_with(kKeyword)) return at - kBefore;
+      ++at;
+    }
+    return at;
+  };
+  size_t next = find_keyword(0);
   while (next != std::string_view::npos && kernels.size() < limits::kSymbols) {
     const size_t start = next + kKeyword.size();
-    next = ptx.find(kKeyword, start);
+    next = find_keyword(start);
     const std::string_view text = trim(ptx.substr(start, next - start));
     const size_t name_end = text.find_first_of("( \t\r\n");
     const size_t body = text.find_first_of("{;");  // a semicolon ends a mere declaration

@@ -27,6 +27,7 @@ TEST_F(Formats, MutatedPeFiles) { expect_properties_hold("pe", check_pe, sample_
 
 TEST_F(Formats, MutatedCubins) {
   expect_properties_hold("cubin", check_cubin, cubin({"_Z3addPf", "idle{}"}));
+  expect_properties_hold("cubin", check_cubin, ptxas_cubin({"_Z3addPf", "fill"}));
   expect_properties_hold("cubin", check_cubin, sample_containers());
 }
 

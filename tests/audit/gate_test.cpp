@@ -1,5 +1,8 @@
 // --kernels, the options of the release gate, and the advice on size.
+#include <set>
+
 #include "audited.hpp"
+#include "fuzz/image_properties.hpp"
 #include "packed.hpp"
 
 namespace archload::test {
@@ -69,6 +72,46 @@ TEST_F(Gate, AnImageThatCannotBeUnpackedIsNeverTakenForOneWithoutKernels) {
     EXPECT_EQ(lacking(audited, "sm90"), kFill + " unknown;");
     EXPECT_MENTIONS(audited.problem("unread-images"), "libops.so has 1 image");
   }
+}
+
+TEST_F(Gate, LargeImagesGiveTheSameKernelsHoweverFarTheyAreUnpacked) {
+  constexpr size_t kLarge = 300'000;
+  const std::string long_name(150'000, 'k');
+  const std::string whole = ptxas_cubin({kFill, long_name, kGemm1}, kLarge);
+  std::string unfamiliar = whole;
+  unfamiliar.replace(unfamiliar.find("\xff\xff\xff\xff"), 4, "note");
+  const std::string lesser = ptxas_cubin({long_name, kFill + "{}"}, kLarge);
+  for (const std::string packing : {" lz4", " zstd"}) {
+    build(container({entry("sass 75" + packing, unfamiliar), entry("sass 80" + packing, whole),
+                     entry("sass 90" + packing, lesser),
+                     concatenated({entry("sass 100", whole), entry("sass 120", lesser)})}));
+    const Audited audited = audit({"--kernels"});
+    EXPECT_EQ(audited.json["files"][0]["kernels"].size(), 3);
+    for (const char* gpu : {"sm75", "sm80", "sm100"}) EXPECT_EQ(lacking(audited, gpu), "") << gpu;
+    for (const char* gpu : {"sm90", "sm120"}) {
+      EXPECT_EQ(lacking(audited, gpu), kFill + " empty;" + kGemm1 + " missing;") << gpu;
+    }
+  }
+}
+
+TEST_F(Gate, TheStartOfWhatNvccWritesNamesItsKernels) {
+  if (std::string(ARCHLOAD_TEST_NVCC).empty()) GTEST_SKIP() << "needs nvcc";
+  const std::string source = write_file(elsewhere / "k.cu", R"(
+    __device__ __noinline__ float helper(float x) { return sinf(x); }
+    extern "C" __global__ void one(float* x) { *x = helper(*x); }
+    extern "C" __global__ void two(float* x) { *x = cosf(*x); })");
+  const Result built =
+      run({ARCHLOAD_TEST_NVCC, "-cubin", "-arch=sm_90", source, "-o", elsewhere / "k.cubin"});
+  ASSERT_EQ(built.status, 0) << built.all();
+  const std::string image = read_file(elsewhere / "k.cubin");
+  StingyBytes start(image);
+  std::set<std::string> names;
+  for (const host::Kernel& kernel :
+       host::read_leading_kernels(start).value_or(std::vector<host::Kernel>{})) {
+    names.insert(kernel.name);
+  }
+  EXPECT_EQ(names, (std::set<std::string>{"one", "two"}));
+  EXPECT_LT(start.given(), image.size() / 2);
 }
 
 TEST_F(Gate, ReadsWhatNvccWritesAlsoAfterSlimming) {

@@ -99,6 +99,9 @@ bool check_pe(std::string_view file) {
 bool check_cubin(std::string_view input) {
   const MemoryBytes bytes(input);
   bool read = check_kernels([&] { return read_cubin_kernels(bytes); }, input.size());
+  StingyBytes start(input);
+  check_kernels([&] { return read_leading_kernels(start).value_or(std::vector<Kernel>{}); },
+                input.size());
   check_kernels([&] { return read_ptx_kernels(input); }, input.size());
   check_kernels([&] { return std::vector<Kernel>{{std::string(input)}}; }, 1);
   audit::Unpacker unpacker(bytes);
