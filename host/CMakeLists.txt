@@ -8,8 +8,13 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # The host's own C++, which the command and the tests use too. Applications see only api/.
-file(GLOB core_sources CONFIGURE_DEPENDS
-  base/*.cpp os/*.cpp binary/*.cpp cuda/*.cpp select/*.cpp jit/*.cpp load/*.cpp)
+string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
+set(jit_sources jit/*.cpp)
+if(WIN32)
+  set(jit_sources jit/windows/*.cpp)
+endif()
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.cpp os/*.cpp os/${system}/*.cpp binary/*.cpp
+  cuda/*.cpp cuda/${system}/*.cpp select/*.cpp select/${system}/*.cpp ${jit_sources} load/*.cpp)
 add_library(archload_core STATIC ${core_sources})
 target_compile_features(archload_core PUBLIC cxx_std_20)
 target_compile_definitions(archload_core PUBLIC ARCHLOAD_VERSION_TEXT="${PROJECT_VERSION}")
@@ -31,11 +36,16 @@ file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(archload SHARED ${api_sources})
 add_library(archload::archload ALIAS archload)
 target_link_libraries(archload PUBLIC archload::plugin PRIVATE archload_core)
-# nodelete: threads may still be in a plugin's code, called from ours.
-target_link_options(archload PRIVATE LINKER:-z,nodelete,-z,now
-  "SHELL:-Xlinker \"--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map\"")
-set_target_properties(archload PROPERTIES
-  SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+target_compile_definitions(archload PRIVATE ARCHLOAD_BUILDING_HOST)
+if(WIN32)
+  set_target_properties(archload PROPERTIES PREFIX "")
+else()
+  # nodelete: threads may still be in a plugin's code, called from ours.
+  target_link_options(archload PRIVATE LINKER:-z,nodelete,-z,now
+    "SHELL:-Xlinker \"--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map\"")
+  set_target_properties(archload PROPERTIES
+    SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+endif()
 
 archload_compile_by_folder(archload_core)
 archload_compile_by_folder(archload)

@@ -10,8 +10,8 @@
 #include "jit/toolchains.hpp"
 #include "load/plugin.hpp"
 #include "os/files.hpp"
+#include "os/linux/subprocess.hpp"
 #include "os/process.hpp"
-#include "os/subprocess.hpp"
 #include "os/writing.hpp"
 
 namespace bench {

@@ -174,7 +174,7 @@ Audit run_audit(const std::string& path, const AuditOptions& options) {
   if (!is_wheel(path)) return examine(Package::of_file(path), questions);
 
   const os::DeferredInterruption interruption;  // so that Ctrl-C does not leave gigabytes behind
-  const os::TemporaryFolder folder(folder_for_unpacking() + "/archload-audit-");
+  const os::TemporaryFolder folder(os::join_path(folder_for_unpacking(), "archload-audit-"));
   Wheel wheel = unpack_wheel(path, folder.path(), interruption);
   return examine(Package::of_folder(folder.path(), std::move(wheel), options.excluded), questions,
                  [&] { interruption.throw_if_waiting(); });

@@ -4,8 +4,8 @@
 
 #include "audit/library_names.hpp"
 #include "cuda/catalog.hpp"
+#include "select/file_names.hpp"
 #include "select/judge.hpp"
-#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -17,7 +17,7 @@ std::optional<Version> driver_for_runtime(const Library& library) {
   }
   int major = 0;
   for (const std::string& soname : library.facts.linkage.needed) {
-    major = std::max(major, cuda_major_of(linux_name_of(original_soname(soname))));
+    major = std::max(major, cuda_major_of(original_soname(soname)));
   }
   for (const Container& container : library.facts.code.containers) {
     for (const Image& image : container.images) {

@@ -6,9 +6,9 @@
 #include "audit/supply.hpp"
 #include "os/files.hpp"
 #include "select/examine.hpp"
+#include "select/file_names.hpp"
 #include "select/foreign.hpp"
 #include "select/selection.hpp"
-#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -38,7 +38,9 @@ std::string name_of(const Package& package, const Library& library,
   const std::string file = os::file_name(library.path);
   const std::optional<Manifest>& manifest = library.facts.manifest;
   const bool by_manifest =
-      manifest && (package.single_file || file.starts_with(manifest->name + "."));
+      manifest &&
+      (package.single_file ||
+       folded(file, library.system()).starts_with(folded(manifest->name, library.system()) + "."));
   if (by_manifest) return manifest->name;
   const std::string stem = read_build_name(file).stem;
   const bool is_alternative = !manifest && with_cuda_builds.contains(stem) && is_build_name(file);
@@ -58,31 +60,31 @@ bool lacks_cuda(const Library& library) {
 
 std::unique_ptr<Kind> kind_of(const Module& module) {
   if (module.is_plugin()) return std::make_unique<PluginFiles>();
-  if (is_windows_library_name(module.libraries[0]->path))
-    return std::make_unique<WindowsLibraries>();
   std::vector<Candidate> files;
   files.reserve(module.libraries.size());
   for (const Library* library : module.libraries)
     files.push_back({library->path, library->variant});
-  return foreign_kind_of(files);
+  return foreign_kind_of(files, module.format());
 }
 
 Report report_for(const Package& package, const Module& module, const Target& target) {
   const Request request{.name = module.name, .roots = {module.root}};
-  const PackageSystem system(package);
+  const PackageSystem system(package, module.format());
   if (!package.single_file && (module.libraries.size() > 1 || module.has_variants())) {
     Report report = select(request, *module.kind, system, target, Mode::kPredict);
     if (!report.candidates.empty() || module.has_variants()) return report;
   }
   // There is nothing to choose from, so its name need not be one that a search would find.
   Candidate only{module.libraries[0]->path};
-  WindowsLibraries any_library;  // which judges a Linux library as a plain one
+  PlainLibraries any_library;
   only.judgement = try_candidate(only, request, module.is_plugin() ? *module.kind : any_library,
                                  system, {&target, 1}, Mode::kPredict);
   return {.candidates = {only}};
 }
 
 }  // namespace
+
+Format Module::format() const { return libraries[0]->system(); }
 
 bool Module::is_plugin() const {
   return std::any_of(libraries.begin(), libraries.end(),
@@ -148,7 +150,7 @@ Judgement judge_alone(const Module& module, const Library& library) {
   }
   const Candidate file{library.path};
   return module.is_plugin() || module.has_variants()
-             ? module.kind->admit(library.facts, file, {request, cpu})
+             ? module.kind->admit(library.facts, file, {request, cpu, {}, module.format()})
              : judge(library.facts, file, {request, cpu});
 }
 

@@ -16,6 +16,7 @@ struct Module {
   bool serves_gpus = false;
 
   // With a manifest: an archload plugin, whose variants can share a process.
+  Format format() const;
   bool is_plugin() const;
   bool has_variants() const;
 };

@@ -9,7 +9,7 @@
 #include "base/target.hpp"
 #include "binary/object_file.hpp"
 #include "os/files.hpp"
-#include "select/windows.hpp"
+#include "os/links.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -18,11 +18,6 @@ namespace {
 std::string location_of(const std::string& path) {
   const std::string folder = os::parent_path(path);
   return os::file_name(folder) + '\n' + os::real_path(folder) + '\n' + os::real_path(path);
-}
-
-bool is_link(const std::string& path) {
-  return os::real_path(path) !=
-         os::join_path(os::real_path(os::parent_path(path)), os::file_name(path));
 }
 
 // Development packages name such a text file libNAME.so, for the linker alone.
@@ -38,13 +33,13 @@ bool is_linker_script(const std::string& path) {
 }  // namespace
 
 Library Library::read(const std::string& path, const std::string& shown) {
-  const std::string folder = os::file_name(os::parent_path(shown));
+  const std::string folder = folded(os::file_name(os::parent_path(shown)), format_by_name(path));
   const std::optional<os::FileIdentity> identity = os::identify(path);
   Library library{.path = path,
                   .shown = shown,
                   .variant = is_variant_folder(folder) ? folder : "",
                   .bytes = identity ? static_cast<uint64_t>(identity->size) : 0,
-                  .facts = read_library(path, Depth::kEverything, Formats::kAll)};
+                  .facts = read_any_library(path)};
   if (!library.facts.defect && library.facts.code.complete) {
     library.further_containers = read_further_containers(*open_object_file(FileBytes(path)));
   }
@@ -52,7 +47,8 @@ Library Library::read(const std::string& path, const std::string& shown) {
 }
 
 bool is_excluded(const std::string& shown, const Strings& globs) {
-  return std::any_of(globs.begin(), globs.end(), [&](std::string glob) {
+  return std::any_of(globs.begin(), globs.end(), [&](const std::string& typed) {
+    std::string glob = os::comparable(typed);
     if (glob.starts_with("./")) glob.erase(0, 2);
     if (glob.ends_with('/')) glob.pop_back();
     return os::matches_glob(glob, shown) || os::matches_glob(glob + "/*", shown) ||
@@ -103,13 +99,13 @@ void Package::walk(const std::string& path, uint64_t depth, uint64_t& entries_se
   for (const std::string& entry : entries) {
     const std::string child = os::join_path(path, entry);
     const bool wanted = is_library_file_name(entry) && !is_excluded(shown(child), excluded);
-    if (!wanted || is_link(child)) mixed_folders.insert(shown(path));
+    if (!wanted || os::is_link(child)) mixed_folders.insert(shown(path));
     if (!os::is_folder(child)) {
       if (!wanted || find(child) != nullptr || is_linker_script(child)) continue;
       Library library = Library::read(child, child);
       library.shown = shown(child);
       add(std::move(library));
-    } else if (!is_link(path) && (!is_link(child) || is_variant_folder(entry))) {
+    } else if (!os::is_link(path) && (!os::is_link(child) || is_variant_folder(entry))) {
       // The search follows a variant folder that is a link. Nothing below it is, so no loop is.
       walk(child, depth + 1, entries_seen);
     }
@@ -125,7 +121,7 @@ void Package::add(Library library) {
 // there.
 void Package::drop_windows_helpers() {
   const auto for_windows = [](const Library& library) {
-    return is_windows_library_name(library.path);
+    return format_by_name(library.path) == Format::kPe;
   };
   const Format tagged = wheel ? wheel->format : Format::kOther;
   if (tagged == Format::kPe || std::ranges::all_of(libraries, for_windows)) return;
@@ -141,9 +137,7 @@ const Library* Package::find(const std::string& path) const {
 }
 
 std::string Package::shown(const std::string& path) const {
-  const std::string prefix = folder.ends_with('/') ? folder : folder + "/";
-  if (path == folder) return ".";
-  return path.starts_with(prefix) ? path.substr(prefix.size()) : path;
+  return path == folder ? "." : os::path_below(folder, path).value_or(path);
 }
 
 }  // namespace archload::host::audit

@@ -25,6 +25,11 @@ struct Library {
   Strings external{};                     // the sonames that it needs from elsewhere
   std::optional<Census> census{};         // if kernels were asked for
 
+  // The format of the system that would load it.
+  Format system() const {
+    return format_by_name(path) == Format::kPe || facts.format == Format::kPe ? Format::kPe
+                                                                              : Format::kElf;
+  }
   bool has_device_code() const { return !facts.code.containers.empty(); }
 
   // Its variant is the folder in `shown`.

@@ -9,7 +9,7 @@
 #include "audit/wording.hpp"
 #include "cuda/catalog.hpp"
 #include "os/files.hpp"
-#include "select/windows.hpp"
+#include "select/kind.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -88,7 +88,7 @@ class Tracer {
  private:
   std::map<std::string, Gap> trace(Library& start) const {
     const DependencyChain chain =
-        PackageSystem(package_).dependencies_of(start.path, start.facts.linkage, {});
+        PackageSystem(package_, Format::kElf).dependencies_of(start.path, start.facts.linkage, {});
     std::map<std::string, Gap> gaps;
     bool needs_torch = false;
     for (const Dependency& dependency : chain | std::views::drop(1)) {
@@ -116,7 +116,7 @@ class Tracer {
     for (size_t next = 0; next <= start.bundled.size(); ++next) {
       const Library& needer = next == 0 ? start : *start.bundled[next - 1];
       for (const std::string& import : needer.facts.linkage.needed) {
-        needs_torch |= os::matches_any(with_frameworks({}), linux_name_of(import));
+        needs_torch |= is_provided(import, with_frameworks({}));
         if (const Library* found = dll_for(import, needer)) {
           append_unique(start.bundled, found);
         } else if (!contains(start.external, import)) {
@@ -128,8 +128,7 @@ class Tracer {
     std::erase_if(gaps, [&](const auto& gap) {
       const std::string lower = lowercase(gap.first);
       return os::matches_any(kOnEveryWindows, lower) || os::matches_any(provided_, lower) ||
-             is_excluded(gap.first, package_.excluded) ||
-             (needs_torch && comes_with_torch(linux_name_of(lower)));
+             is_excluded(gap.first, package_.excluded) || (needs_torch && comes_with_torch(lower));
     });
     return gaps;
   }
@@ -145,7 +144,8 @@ class Tracer {
   }
 
   std::optional<Problem> judge_gap(const std::string& name, const Gap& gap) const {
-    const std::string soname = linux_name_of(name);
+    const bool is_nvidias = is_cuda_library(name) || linux_name_of(name) == "libcuda.so.1";
+    const std::string soname = is_nvidias ? linux_name_of(name) : name;
     if (os::matches_any(provided_, name)) return std::nullopt;
     if (os::matches_any(kOnEveryMachine, soname) || os::matches_any(provided_, soname))
       return std::nullopt;
@@ -235,6 +235,7 @@ LibraryFacts PackageSystem::read(const std::string& path, Depth depth) const {
   const LibraryFacts& facts = library->facts;
   if (depth == Depth::kEverything) return facts;
   LibraryFacts part;
+  part.format = facts.format;
   part.defect = facts.defect;
   part.machine = facts.machine;
   part.linkage = facts.linkage;

@@ -9,7 +9,7 @@ namespace archload::host::audit {
 // A machine where this package is all that is installed.
 class PackageSystem : public Bundle {
  public:
-  explicit PackageSystem(const Package& package) : package_(package) {}
+  PackageSystem(const Package& package, Format format) : Bundle(format), package_(package) {}
 
   LibraryFacts read(const std::string& path, Depth depth) const override;
   std::string machine_for(const LibraryFacts& facts) const override;

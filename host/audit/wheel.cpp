@@ -10,7 +10,6 @@
 #include "os/files.hpp"
 #include "os/output_file.hpp"
 #include "os/writing.hpp"
-#include "select/windows.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -76,7 +75,11 @@ bool collides(const std::string& path, const std::set<std::string>& taken) {
 }  // namespace
 
 bool leads_outside(const std::string& name) {
-  return name.starts_with('/') || contains(split(name, "/\\"), "..");
+  // Windows reads a drive or a stream in a colon, and drops the spaces after "..".
+  const bool on_windows_only =
+      name.starts_with('\\') || contains(name, ':') || contains(split_list(name, "/\\"), "..");
+  return name.starts_with('/') || contains(split(name, "/\\"), "..") ||
+         os::by_system(false, on_windows_only);
 }
 
 std::string installed_path(const std::string& name) {
@@ -119,11 +122,11 @@ void require_within_limits(const ZipArchive& zip, const std::vector<ZipEntry>& e
 
 std::string folder_for_unpacking() {
   const std::string place = folder_from_environment("TMPDIR");
-  return os::is_folder(place) ? place : "/tmp";
+  return os::is_folder(place) ? place : os::system_temporary_folder();
 }
 
 bool is_library_file_name(const std::string& name) {
-  return is_library_name(name) || is_windows_library_name(name);
+  return format_by_name(name) != Format::kOther;
 }
 
 Wheel wheel_by_name(const std::string& path) {

@@ -33,6 +33,9 @@ class ZipArchive {
 
   [[noreturn]] void refuse(const std::string& why) const;
 
+  // Only entries() and size() may follow.
+  void close() { archive_.reset(); }
+
  private:
   std::string path_;
   const char* doing_;

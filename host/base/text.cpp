@@ -123,6 +123,13 @@ bool is_identifier(std::string_view text) {
   });
 }
 
+bool is_plain(std::string_view text, std::string_view also_allowed) {
+  return std::all_of(text.begin(), text.end(), [&](char c) {
+    const bool is_word = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+    return is_word || contains(std::string_view("_-+=./@"), c) || contains(also_allowed, c);
+  });
+}
+
 std::string closest_spelling(std::string_view typed, const Strings& choices) {
   std::string closest;
   size_t least = typed.size() > 4 ? 3 : 2;

@@ -29,6 +29,9 @@ std::vector<int> parse_dotted(std::string_view text);
 
 bool is_identifier(std::string_view text);
 
+// Whether a shell, and nvcc's splitting at commas, leave the text as it is.
+bool is_plain(std::string_view text, std::string_view also_allowed = "");
+
 // The choice that a slip or two of the fingers would turn into `typed`, ignoring case; or empty.
 std::string closest_spelling(std::string_view typed, const Strings& choices);
 

@@ -24,6 +24,7 @@ enum class Verdict {
   kNotTried,
   kLoadFailed,
   kBuildFailed,
+  kNoSourceBuilds,
 };
 
 constexpr const char* verdict_name(Verdict verdict) {
@@ -31,7 +32,7 @@ constexpr const char* verdict_name(Verdict verdict) {
       "ok",           "unreadable",   "not-a-library", "truncated",       "wrong-cpu",
       "not-a-plugin", "abi-mismatch", "no-image",      "driver-too-old",  "missing-library",
       "libc-too-old", "fast-math",    "missing-op",    "schema-mismatch", "disabled",
-      "not-tried",    "load-failed",  "build-failed"};
+      "not-tried",    "load-failed",  "build-failed",  "no-source-builds"};
   return kNames[static_cast<int>(verdict)];
 }
 

@@ -30,7 +30,7 @@ std::string machine_name(uint16_t machine) {
 ElfIdentity identify_elf(const Bytes& bytes) {
   const std::string start =
       bytes.read_text(0, std::min<uint64_t>(bytes.size(), sizeof(Elf64_Ehdr)));
-  if (format_of(bytes) != Format::kElf) throw_other_format(bytes);
+  if (format_of(bytes) != Format::kElf) throw_other_format(bytes, Format::kElf);
   if (start.size() < sizeof(Elf64_Ehdr)) {
     throw BadFile(
         Flaw::kTruncated,

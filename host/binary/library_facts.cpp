@@ -1,7 +1,5 @@
 #include "binary/library_facts.hpp"
 
-#include <archload/plugin.h>
-
 #include "base/error.hpp"
 #include "binary/elf_file.hpp"
 #include "binary/limits.hpp"
@@ -11,15 +9,15 @@
 namespace archload::host {
 namespace {
 
-void read_manifest(const ElfFile& elf, LibraryFacts& facts) {
-  const Elf64_Shdr* section = elf.section(ARCHLOAD_MANIFEST_SECTION);
-  if (section == nullptr) return;
-  if (section->sh_size > limits::kManifestBytes) {
+void read_manifest(const ObjectFile& file, LibraryFacts& facts) {
+  const std::optional<Extent> section = file.find(Part::kManifest);
+  if (!section) return;
+  if (section->size > limits::kManifestBytes) {
     facts.manifest_problem = "it is larger than " + human_bytes(limits::kManifestBytes);
     return;
   }
   try {
-    facts.manifest = parse_manifest(elf.bytes().read_text(section->sh_offset, section->sh_size));
+    facts.manifest = parse_manifest(file.bytes().read_text(section->offset, section->size));
   } catch (const HostError& error) {
     facts.manifest_problem = error.what();
   }
@@ -44,11 +42,14 @@ void read_pe(const Bytes& bytes, Depth depth, LibraryFacts& facts) {
   if (!pe.readable()) return;
   facts.is_signed = pe.is_signed();
   facts.linkage = pe.linkage();
-  if (depth == Depth::kEverything) facts.code = read_device_code(pe);
+  if (depth != Depth::kEverything) return;
+  facts.code = read_device_code(pe);
+  read_manifest(pe, facts);
 }
 
-void record_flaw(Flaw flaw, const std::string& detail, LibraryFacts& facts) {
-  constexpr const char* kReplace = "Replace it with the plugin's Linux build.";
+void record_flaw(Flaw flaw, const std::string& detail, Format expected, LibraryFacts& facts) {
+  const std::string replace =
+      fmt::format("Replace it with the plugin's {} build.", system_name(expected));
   facts.flaw = flaw;
   switch (flaw) {
     case Flaw::kUnreadable:
@@ -56,7 +57,7 @@ void record_flaw(Flaw flaw, const std::string& detail, LibraryFacts& facts) {
                       "Make it a regular file that this user can read."};
       return;
     case Flaw::kOtherFormat:
-      facts.defect = {Verdict::kNotALibrary, detail, kReplace};
+      facts.defect = {Verdict::kNotALibrary, detail, replace};
       return;
     case Flaw::kLfsPointer:
       facts.defect = {Verdict::kNotALibrary, detail, "Run `git lfs pull` to fetch the real file."};
@@ -68,40 +69,55 @@ void record_flaw(Flaw flaw, const std::string& detail, LibraryFacts& facts) {
     case Flaw::kDamaged:
       facts.defect = {Verdict::kNotALibrary,
                       fmt::format("is a damaged {} file: {}", format_name(facts.format), detail),
-                      kReplace};
+                      replace};
       return;
   }
+}
+
+LibraryFacts unreadable(const os::UnreadableFile& error) {
+  LibraryFacts facts;
+  record_flaw(Flaw::kUnreadable, error.what(), kNativeFormat, facts);
+  return facts;
 }
 
 }  // namespace
 
 bool LibraryFacts::loadable_here() const {
-  return !defect && format != Format::kPe && machine == native_machine_name() &&
+  return !defect && format == kNativeFormat && machine == native_machine_name() &&
          linkage.is_shared_library;
 }
 
-LibraryFacts read_library(const Bytes& bytes, Depth depth, Formats formats) {
+LibraryFacts read_library(const Bytes& bytes, Depth depth, Format expected) {
   LibraryFacts facts;
   try {
     facts.format = format_of(bytes);
-    if (facts.format == Format::kPe && formats == Formats::kAll) {
-      read_pe(bytes, depth, facts);
-    } else {
-      read_elf(bytes, depth, facts);
-    }
+    if (facts.format != expected) throw_other_format(bytes, expected);
+    (expected == Format::kPe ? read_pe : read_elf)(bytes, depth, facts);
   } catch (const BadFile& bad) {
-    record_flaw(bad.flaw(), bad.what(), facts);
+    record_flaw(bad.flaw(), bad.what(), expected, facts);
   }
   return facts;
 }
 
-LibraryFacts read_library(const std::string& path, Depth depth, Formats formats) {
+LibraryFacts read_library(const std::string& path, Depth depth, Format expected) {
   try {
-    return read_library(FileBytes(path), depth, formats);
+    return read_library(FileBytes(path), depth, expected);
   } catch (const os::UnreadableFile& error) {
-    LibraryFacts facts;
-    record_flaw(Flaw::kUnreadable, error.what(), facts);
-    return facts;
+    return unreadable(error);
+  }
+}
+
+LibraryFacts read_any_library(const Bytes& bytes, Format likeliest) {
+  const Format found = format_of(bytes);
+  return read_library(bytes, Depth::kEverything, found != Format::kOther ? found : likeliest);
+}
+
+LibraryFacts read_any_library(const std::string& path) {
+  const Format named = format_by_name(path);
+  try {
+    return read_any_library(FileBytes(path), named != Format::kOther ? named : kNativeFormat);
+  } catch (const os::UnreadableFile& error) {
+    return unreadable(error);
   }
 }
 
@@ -115,7 +131,7 @@ std::unique_ptr<ObjectFile> open_object_file(const Bytes& bytes) {
 }
 
 LibraryFacts inspect_library(const std::string& path) {
-  LibraryFacts facts = read_library(path, Depth::kEverything, Formats::kAll);
+  LibraryFacts facts = read_any_library(path);
   if (!facts.defect) return facts;
   fail(os::identify(path) ? ARCHLOAD_UNUSABLE : ARCHLOAD_NOT_FOUND, "{} {} ({}).", printable(path),
        facts.defect->detail, verdict_name(facts.defect->verdict));
@@ -127,6 +143,17 @@ std::vector<DynamicSymbol> read_dynamic_symbols(const std::string& path) {
     if (format_of(bytes) == Format::kPe) return PeFile(bytes).exports();
     if (!identify_elf(bytes).readable) return {};
     return read_dynamic_symbols(ElfFile(bytes, ElfFile::Sections::kRead));
+  } catch (const BadFile&) {
+    return {};
+  } catch (const os::UnreadableFile&) {
+    return {};
+  }
+}
+
+Strings read_imports(const std::string& path, std::string_view library) {
+  try {
+    const FileBytes bytes(path);
+    return format_of(bytes) == Format::kPe ? PeFile(bytes).imports_from(library) : Strings{};
   } catch (const BadFile&) {
     return {};
   } catch (const os::UnreadableFile&) {

@@ -35,12 +35,14 @@ struct LibraryFacts {
 enum class Depth { kLinkage, kEverything };
 
 // To whoever means to load a file, another system's format is a defect.
-enum class Formats { kNative, kAll };
-
 LibraryFacts read_library(const Bytes& bytes, Depth depth = Depth::kEverything,
-                          Formats formats = Formats::kNative);
+                          Format expected = kNativeFormat);
 LibraryFacts read_library(const std::string& path, Depth depth = Depth::kEverything,
-                          Formats formats = Formats::kNative);
+                          Format expected = kNativeFormat);
+
+// Of either format. `likeliest` is for saying what a file of neither should have been.
+LibraryFacts read_any_library(const Bytes& bytes, Format likeliest = kNativeFormat);
+LibraryFacts read_any_library(const std::string& path);
 
 // For a file of any format that someone named: throws HostError if it has a defect.
 LibraryFacts inspect_library(const std::string& path);
@@ -50,6 +52,9 @@ std::unique_ptr<ObjectFile> open_object_file(const Bytes& bytes);
 
 // Empty if the file cannot be read.
 std::vector<DynamicSymbol> read_dynamic_symbols(const std::string& path);
+
+// What a Windows library takes by name from one of those that it needs. ELF does not say.
+Strings read_imports(const std::string& path, std::string_view library);
 
 std::string native_machine_name();
 

@@ -1,6 +1,7 @@
 #include "binary/linkage.hpp"
 
 #include "binary/elf_file.hpp"
+#include "binary/format.hpp"
 #include "binary/limits.hpp"
 
 namespace archload::host {
@@ -87,6 +88,10 @@ bool asks_for_executable_stack(const ElfFile& elf) {
 }
 
 }  // namespace
+
+std::string Linkage::name_when_loaded(const std::string& file_name) const {
+  return soname.empty() || format_by_name(file_name) == Format::kPe ? file_name : soname;
+}
 
 Linkage read_linkage(const ElfFile& elf) {
   DynamicTable table(elf);

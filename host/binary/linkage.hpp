@@ -27,6 +27,9 @@ struct Linkage {
   Strings versions_defined;
   bool executable_stack = false;  // glibc 2.41 and later refuse to dlopen such a library
 
+  // What others' needs are matched with. Windows goes by the file's name, whatever it declares.
+  std::string name_when_loaded(const std::string& file_name) const;
+
   bool operator==(const Linkage&) const = default;
 };
 

@@ -16,13 +16,15 @@ enum class Part {
   kRelocatableContainers,
   kResources,
   kRocmCode,
-  kSyclCode
+  kSyclCode,
+  kManifest
 };
 
-// PE keeps the first eight characters.
+// PE keeps the first eight characters, and has a shorter name for the manifest.
 constexpr std::string_view section_name(Part part) {
-  constexpr std::string_view kNames[] = {".nv_fatbin",     ".nvFatBinSegment", "__nv_relfatbin",
-                                         ".cask_resource", ".hip_fatbin",      ".tgtimg"};
+  constexpr std::string_view kNames[] = {".nv_fatbin",        ".nvFatBinSegment", "__nv_relfatbin",
+                                         ".cask_resource",    ".hip_fatbin",      ".tgtimg",
+                                         ".archload.manifest"};
   return kNames[static_cast<int>(part)];
 }
 

@@ -25,8 +25,9 @@ struct OptionalHeader {
 };
 static_assert(sizeof(FileHeader) == 24 && sizeof(OptionalHeader) == 112);
 
-struct Import {
-  uint32_t unused[3];
+struct ImportEntry {
+  uint32_t symbols;
+  uint32_t unused[2];
   uint32_t name;
   uint32_t addresses;
 };
@@ -48,6 +49,7 @@ constexpr uint16_t k64Bit = 0x20b;
 constexpr size_t kExportDirectory = 0;
 constexpr size_t kImportDirectory = 1;
 constexpr size_t kCertificateDirectory = 4;
+constexpr size_t kRelocationDirectory = 5;
 
 }  // namespace
 
@@ -78,6 +80,11 @@ PeFile::PeFile(const Bytes& bytes) : bytes_(bytes) {
     bytes.require_present(section->offset, section->file_size);
   }
   readable_ = true;
+  // A download that reserves its room first leaves zeros where it stopped.
+  if (const uint32_t relocations = directory(kRelocationDirectory);
+      relocations != 0 && bytes.read<uint64_t>(offset_of(relocations)) == 0) {
+    throw BadFile(Flaw::kTruncated, "is truncated: it has its full length, but ends in zeros");
+  }
 }
 
 std::string PeFile::machine() const {
@@ -91,7 +98,7 @@ std::string PeFile::machine() const {
 }
 
 std::optional<Extent> PeFile::find(Part part) const {
-  std::string wanted(section_name(part));
+  std::string wanted(part == Part::kManifest ? ".archld" : section_name(part));
   wanted.resize(sizeof(Section::name));
   for (const Section& section : sections_) {
     if (std::string_view(section.name, sizeof section.name) != wanted || section.file_size == 0) {
@@ -115,7 +122,7 @@ uint64_t PeFile::offset_of(uint64_t address) const {
       return section.offset + (address - section.address);
     }
   }
-  throw_damaged("its imports or exports point outside it");
+  throw_damaged("its tables point outside it");
 }
 
 Linkage PeFile::linkage() const {
@@ -125,17 +132,43 @@ Linkage PeFile::linkage() const {
     const uint32_t name = bytes_.read<Exports>(offset_of(exports)).library_name;
     if (name != 0) linkage.soname = bytes_.string_at(offset_of(name));
   }
-  const uint32_t imports = directory(kImportDirectory);
-  uint64_t text_read = 0;
-  for (uint64_t index = 0; imports != 0 && index < limits::kDynamicEntries; ++index) {
-    const auto import = bytes_.read<Import>(offset_of(imports + index * sizeof(Import)));
-    if (import.name == 0) break;
-    std::string name = bytes_.string_at(offset_of(import.name));
-    text_read += name.size();
-    if (text_read > limits::kLinkageTextBytes) throw_damaged("its import table is too large");
-    append_unique(linkage.needed, std::move(name));
-  }
+  for (Import& import : import_table()) append_unique(linkage.needed, std::move(import.library));
   return linkage;
+}
+
+std::vector<PeFile::Import> PeFile::import_table() const {
+  std::vector<Import> table;
+  const uint32_t start = directory(kImportDirectory);
+  uint64_t text_read = 0;
+  for (uint64_t index = 0; start != 0 && index < limits::kDynamicEntries; ++index) {
+    const auto entry = bytes_.read<ImportEntry>(offset_of(start + index * sizeof(ImportEntry)));
+    if (entry.name == 0) break;
+    table.push_back({bytes_.string_at(offset_of(entry.name)),
+                     entry.symbols != 0 ? entry.symbols : entry.addresses});
+    text_read += table.back().library.size();
+    if (text_read > limits::kLinkageTextBytes) throw_damaged("its import table is too large");
+  }
+  return table;
+}
+
+Strings PeFile::imports_from(std::string_view library) const {
+  constexpr uint64_t kByNumber = uint64_t{1} << 63;
+  constexpr uint64_t kHintBytes = 2;
+  Strings names;
+  uint64_t bytes_read = 0;
+  for (const Import& import : import_table()) {
+    if (!same_library_name(import.library, library)) continue;
+    for (uint64_t at = import.symbols;; at += sizeof(uint64_t)) {
+      const auto symbol = bytes_.read<uint64_t>(offset_of(at));
+      if (symbol == 0) break;
+      bytes_read += sizeof symbol;
+      if (symbol < kByNumber) {
+        bytes_read += names.emplace_back(bytes_.string_at(offset_of(symbol + kHintBytes))).size();
+      }
+      if (bytes_read > limits::kSymbolTextBytes) throw_damaged("its import table is too large");
+    }
+  }
+  return names;
 }
 
 std::vector<DynamicSymbol> PeFile::exports() const {

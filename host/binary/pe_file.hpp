@@ -26,6 +26,8 @@ class PeFile final : public ObjectFile {
 
   // Without imports that are loaded on first use, as a missing one doesn't stop the load.
   Linkage linkage() const;
+  // Without those that are imported by number.
+  Strings imports_from(std::string_view library) const;
   std::vector<DynamicSymbol> exports() const;
 
  private:
@@ -43,6 +45,12 @@ class PeFile final : public ObjectFile {
     uint32_t size;
   };
 
+  struct Import {
+    std::string library;
+    uint32_t symbols;  // the address of their list
+  };
+
+  std::vector<Import> import_table() const;
   uint32_t directory(size_t index) const;
   uint64_t offset_of(uint64_t address) const;
 

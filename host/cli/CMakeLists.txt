@@ -18,7 +18,7 @@ target_link_libraries(archload_images
   PUBLIC archload_core PRIVATE "${ARCHLOAD_LZ4}" "${ARCHLOAD_ZSTD}")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  *.cpp ../audit/*.cpp ../slim/*.cpp ../verify/*.cpp)
+  *.cpp ${system}/*.cpp ../audit/*.cpp ../slim/*.cpp ../verify/*.cpp)
 list(REMOVE_ITEM cli_sources ${image_sources})
 add_executable(archload_cli ${cli_sources})
 add_executable(archload::cli ALIAS archload_cli)

@@ -5,6 +5,7 @@
 #include "cli/audit_text.hpp"
 #include "cli/commands.hpp"
 #include "cli/problems.hpp"
+#include "os/files.hpp"
 #include "slim/savings.hpp"
 
 namespace archload::host::cli {
@@ -59,9 +60,24 @@ int audit_several(const AuditOptions& options, bool json) {
   return failed.empty() ? kYes : kNo;
 }
 
+// Windows' shells leave that to the program.
+Strings with_wildcards_expanded(const Strings& typed) {
+  Strings paths;
+  for (const std::string& path : typed) {
+    Strings matches;
+    if (contains(path, '*') && !os::identify(path))
+      matches = os::expand_glob(os::parent_path(path), os::file_name(path));
+    if (matches.empty()) matches = {path};
+    paths.insert(paths.end(), matches.begin(), matches.end());
+  }
+  return paths;
+}
+
 }  // namespace
 
-int audit(const AuditOptions& options, bool json) {
+int audit(const AuditOptions& typed, bool json) {
+  AuditOptions options = typed;
+  options.paths = with_wildcards_expanded(typed.paths);
   if (options.paths.size() > 1) return audit_several(options, json);
   Json whole = Json::object();
   const bool passes = audit_one(options.paths[0], options, json ? &whole : nullptr);

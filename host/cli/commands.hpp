@@ -40,7 +40,7 @@ int explain(const PluginArgs& args, bool json);
 int load(const PluginArgs& args, bool json);
 int list(const PluginArgs& args, bool json);
 int inspect(const std::string& path, bool json);
-int audit(const AuditOptions& options, bool json);
+int audit(const AuditOptions& typed, bool json);
 int slim(const SlimOptions& options, bool json);
 int find(const FindArgs& args, bool json);
 int doctor(const Strings& site_packages, bool json);

@@ -35,7 +35,7 @@ constexpr const char* kVariables[] = {"ARCHLOAD_PATH",
                                       "GLIBC_TUNABLES",
                                       "CUDA_HOME",
                                       "CUDA_PATH",
-                                      "LD_LIBRARY_PATH",
+                                      os::kLibraryPathVariable,
                                       "LD_PRELOAD",
                                       "VIRTUAL_ENV",
                                       "CONDA_PREFIX",
@@ -122,8 +122,7 @@ void check_libraries(Checkup& checkup, const Strings& site_packages) {
     if (name == "nvrtc" && search.found && !builtins_beside(found.path)) {
       checkup.problems.push_back(
           {"nvrtc-builtins", Severity::kWarning,
-           found.path +
-               " has no libnvrtc-builtins beside it, and cannot compile. Reinstall NVRTC."});
+           found.path + " has no nvrtc-builtins beside it, and cannot compile. Reinstall NVRTC."});
     }
   }
 }

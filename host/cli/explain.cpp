@@ -6,20 +6,22 @@
 #include "select/search.hpp"
 #include "select/several_gpus.hpp"
 #include "select/to_json.hpp"
-#include "select/windows.hpp"
 
 namespace archload::host::cli {
 namespace {
 
 Report explain_foreign(const Request& request, const PluginArgs& args) {
-  const std::vector<Candidate> files = files_under_roots(request, PlainLibraries());
-  const bool for_windows = files.empty() && !files_under_roots(request, WindowsLibraries()).empty();
-  const std::unique_ptr<Foreign> kind =
-      for_windows ? std::make_unique<WindowsLibraries>() : foreign_kind_of(files);
-  kind->also_provided = args.provided;
+  constexpr Format kOtherSystem = os::by_system(Format::kPe, Format::kElf);
+  const auto files_for = [&](Format format) {
+    return files_under_roots(request, PlainLibraries(), format);
+  };
+  const bool is_native = !files_for(kNativeFormat).empty() || files_for(kOtherSystem).empty();
   const ThisProcess here(request.site_packages);
-  const WindowsMachine windows;
-  const System& system = for_windows ? static_cast<const System&>(windows) : here;
+  const Bundle elsewhere(kOtherSystem);
+  const System& system = is_native ? static_cast<const System&>(here) : elsewhere;
+  const std::unique_ptr<Foreign> kind =
+      foreign_kind_of(files_for(system.format()), system.format());
+  kind->also_provided = args.provided;
   const std::optional<Target> simulated = simulation(args);
   Report report;
   try {

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "os/process.hpp"
 
 namespace archload::host::cli {
 namespace {
@@ -17,6 +18,7 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", ARCHLOAD_VERSION_TEXT);
     app_.require_subcommand(0, 1);
+    app_.allow_windows_style_options(false);  // a path may start with a slash
     app_.add_flag("--json", json_, "Print JSON");
     app_.footer("Exit status: 0 for yes, 1 for no, 2 for bad usage.");
 
@@ -56,20 +58,21 @@ class CommandLine {
     add_author_commands();
   }
 
-  int run(int argc, char** argv) {
+  int run(const Strings& arguments) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(Strings(arguments.rbegin(), arguments.rend() - 1));  // CLI11 takes them reversed
       if (action_) return action_();
       std::fputs(app_.help().c_str(), stderr);
       return kBadUsage;
     } catch (const CLI::Success& help_or_version) {
       return app_.exit(help_or_version);
     } catch (const CLI::ParseError& error) {
-      json_ = contains(std::vector<std::string_view>(argv, argv + argc), "--json");
-      const bool unknown = app_.get_subcommands().empty() && argc > 1 && argv[1][0] != '-';
-      return report(
-          unknown ? describe_unknown_command(argv[1]) : std::string(error.what()) + ". See --help.",
-          kBadUsage);
+      json_ = contains(arguments, "--json");
+      const bool unknown =
+          app_.get_subcommands().empty() && arguments.size() > 1 && !arguments[1].starts_with('-');
+      return report(unknown ? describe_unknown_command(arguments[1])
+                            : std::string(error.what()) + ". See --help.",
+                    kBadUsage);
     } catch (const HostError& error) {
       return report(error.what(), error.status() == ARCHLOAD_INVALID_ARGUMENT ? kBadUsage : kNo);
     } catch (const std::exception& error) {
@@ -218,7 +221,8 @@ class CommandLine {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a mistake in the options above could throw
 int main(int argc, char** argv) {
-  const int status = archload::host::cli::CommandLine().run(argc, argv);
+  const archload::host::os::Utf8Program program(argc, argv);
+  const int status = archload::host::cli::CommandLine().run(program.arguments);
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
   std::perror("archload: cannot write the output");
   return archload::host::cli::kNo;

@@ -1,7 +1,6 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "jit/flags.hpp"
 #include "os/files.hpp"
 #include "os/writing.hpp"
 
@@ -16,6 +15,7 @@ struct TemplateFile {
 // The template is a working project of this name, which is replaced in its paths and its text.
 constexpr std::string_view kTemplateName = "my_plugin";
 constexpr TemplateFile kTemplate[] = {
+#include "os/system.hpp"
 #include "plugin_template.inc"
 };
 
@@ -26,7 +26,8 @@ constexpr std::string_view kTakenNames =
 
 // For a command that is printed to be pasted.
 std::string shell_word(const std::string& text) {
-  return is_plain(text) ? text : "'" + replace_all(text, "'", "'\\''") + "'";
+  if (is_plain(text)) return text;
+  return os::by_system("'" + replace_all(text, "'", "'\\''") + "'", '"' + text + '"');
 }
 
 Strings write_project(const std::string& folder, const std::string& name) {
@@ -75,7 +76,8 @@ int new_plugin(const std::string& name, bool json) {
   }
   for (const std::string& file : files) print_line("Wrote {}/{}", name, file);
   print_line("");
-  print_line("Run it from source:   archload verify {0} --root {0}", name);
+  if (os::by_system(true, false))
+    print_line("Run it from source:   archload verify {0} --root {0}", name);
   print_line("Build every variant:  cmake -S {0} -B {0}/build -DCMAKE_PREFIX_PATH={1}", name,
              shell_word(install_prefix()));
   print_line("                      cmake --build {}/build", name);

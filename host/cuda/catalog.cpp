@@ -62,6 +62,7 @@ constexpr CatalogEntry kCatalog[] = {
     {"nvpl_fftw", Numbering::kSeparate, ""},
 };
 
+constexpr const char* kToolkitVariable = os::by_system("CUDA_HOME", "CUDA_PATH");
 constexpr std::string_view kPrefix = "lib";
 constexpr std::string_view kSuffix = ".so";
 
@@ -79,14 +80,38 @@ const CatalogEntry* find_entry(std::string_view soname) {
 
 }  // namespace
 
-std::string short_name_of(std::string_view soname) {
+std::string linux_name_of(std::string_view name) {
+  if (name.size() < 4 || lowercase(name.substr(name.size() - 4)) != ".dll")
+    return std::string(name);
+  const std::string stem = lowercase(name.substr(0, name.size() - 4));
+  if (stem == "nvcuda") return "libcuda.so.1";
+  if (stem == "nvml") return "libnvidia-ml.so.1";
+  // cublas64_12, cudart64_110, nvrtc64_120_0, nvJitLink_120_0; but not nvrtc64_120_0.alt
+  const size_t digits = std::min(stem.find_first_of("0123456789"), stem.size());
+  const std::string library =
+      canonical_short_name(join(split_list(stem.substr(0, digits), "_"), "_"));
+  if (!is_cuda_library("lib" + library + ".so") || stem.ends_with(".alt"))
+    return "lib" + stem + ".so";
+  Strings numbers = split_list(stem.substr(digits), "_");
+  if (!numbers.empty() && numbers[0] == "64") numbers.erase(numbers.begin());
+  const int number = numbers.empty() ? 0 : parse_number(numbers[0]).value_or(0);
+  if (number == 0) return "lib" + library + ".so";
+  return fmt::format("lib{}.so.{}", library, number < 100 ? number : number / 10);
+}
+
+std::string short_name_of(std::string_view name) {
+  const std::string soname = linux_name_of(name);
   const size_t end = soname.rfind(kSuffix);
   if (!soname.starts_with(kPrefix) || end == std::string_view::npos) return "";
-  return std::string(soname.substr(kPrefix.size(), end - kPrefix.size()));
+  return soname.substr(kPrefix.size(), end - kPrefix.size());
+}
+
+std::string unnumbered_file(const std::string& short_name) {
+  return os::by_system("lib", "") + short_name + os::kLibrarySuffix;
 }
 
 std::string canonical_short_name(std::string_view typed) {
-  if (lowercase(typed) == "nvml") return short_name_of(kNvmlSoname);
+  if (lowercase(typed) == "nvml") return "nvidia-ml";
   for (const CatalogEntry& entry : kCatalog) {
     if (lowercase(entry.name) == lowercase(typed)) return std::string(entry.name);
   }
@@ -100,7 +125,8 @@ bool is_toolkit_library(std::string_view soname) {
   return entry != nullptr && entry->numbering != Numbering::kSeparate;
 }
 
-int cuda_major_of(std::string_view soname) {
+int cuda_major_of(std::string_view name) {
+  const std::string soname = linux_name_of(name);
   const CatalogEntry* entry = find_entry(soname);
   const size_t at = soname.rfind(".so.");
   if (entry == nullptr || at == std::string_view::npos) return 0;
@@ -125,11 +151,12 @@ std::string remedy_for_missing_library(std::string_view soname) {
   }
   const std::string wheel = wheel_for(soname);
   if (wheel.empty()) {
-    return is_toolkit_library(soname) ? "Install it, or set CUDA_HOME to a toolkit that has it."
-                                      : "Install it, or add its folder to LD_LIBRARY_PATH.";
+    return is_toolkit_library(soname)
+               ? fmt::format("Install it, or set {} to a toolkit that has it.", kToolkitVariable)
+               : fmt::format("Install it, or add its folder to {}.", os::kLibraryPathVariable);
   }
-  return fmt::format("Run `pip install {}`, or set CUDA_HOME to a CUDA {} toolkit.", wheel,
-                     cuda_major_of(soname));
+  return fmt::format("Run `pip install {}`, or set {} to a CUDA {} toolkit.", wheel,
+                     kToolkitVariable, cuda_major_of(soname));
 }
 
 }  // namespace archload::host

@@ -4,10 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "os/system.hpp"
+
 namespace archload::host {
 
-inline constexpr const char* kDriverSoname = "libcuda.so.1";
-inline constexpr const char* kNvmlSoname = "libnvidia-ml.so.1";
+inline constexpr const char* kDriverSoname = os::by_system("libcuda.so.1", "nvcuda.dll");
+inline constexpr const char* kNvmlSoname = os::by_system("libnvidia-ml.so.1", "nvml.dll");
 
 // A variable that names where one family of libraries is installed.
 struct LibraryHome {
@@ -16,8 +18,15 @@ struct LibraryHome {
 };
 inline constexpr LibraryHome kLibraryHomes[] = {{"NCCL_HOME", "nccl"}, {"CUDNN_PATH", "cudnn"}};
 
+// What a DLL would be named on Linux: "libcudart.so.12" for "cudart64_12.dll", and "libc10.so" for
+// "c10.dll". Any other name stays as it is. What follows takes the names of both systems.
+std::string linux_name_of(std::string_view name);
+
 // "cudart" for "libcudart.so.13"; empty for a name of another form.
-std::string short_name_of(std::string_view soname);
+std::string short_name_of(std::string_view name);
+
+// libNAME.so or NAME.dll, as this system has it.
+std::string unnumbered_file(const std::string& short_name);
 
 // The right spelling of a short name typed in any case; an unknown name stays as it is.
 std::string canonical_short_name(std::string_view typed);
@@ -25,7 +34,7 @@ std::string canonical_short_name(std::string_view typed);
 bool is_cuda_library(std::string_view soname);
 
 // 0 if the soname doesn't tell.
-int cuda_major_of(std::string_view soname);
+int cuda_major_of(std::string_view name);
 
 // Whether it is released with the toolkit, as cuBLAS is and cuDNN is not.
 bool is_toolkit_library(std::string_view soname);

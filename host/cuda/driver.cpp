@@ -18,7 +18,7 @@ constexpr const char* kReinstall = "Repair or reinstall the driver.";
 // An image keeps the names that NVIDIA's runtime once mounted the host's driver on.
 const char* remedy_for_defect(const std::string& path) {
   const std::optional<os::FileIdentity> file = os::identify(path);
-  if (file && file->size > 0) return kReinstall;
+  if (kNativeFormat == Format::kPe || (file && file->size > 0)) return kReinstall;
   return file ? "It is a mount point that nothing was mounted on: start the container with GPU "
                 "access (--gpus all, or --runtime nvidia). Outside a container, reinstall the "
                 "driver."

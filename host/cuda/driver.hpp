@@ -8,6 +8,7 @@
 #include "base/version.hpp"
 #include "cuda/layouts.hpp"
 #include "os/shared_library.hpp"
+#include "os/system.hpp"
 
 namespace archload::host {
 
@@ -16,7 +17,8 @@ inline constexpr int kStubLibrary = 34;
 inline constexpr int kNoDevice = 100;
 
 inline constexpr const char* kInstallDriver =
-    "Install NVIDIA's driver; in a container, start it with GPU access (--gpus all).";
+    os::by_system("Install NVIDIA's driver; in a container, start it with GPU access (--gpus all).",
+                  "Install NVIDIA's driver, which puts it in System32.");
 
 // A file of the driver's name that cannot serve.
 struct BrokenDriver {

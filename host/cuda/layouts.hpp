@@ -34,7 +34,8 @@ std::vector<Found> toolkit_roots();
 std::vector<LibraryFolder> cuda_library_folders(const Strings& named_site_packages);
 
 // The driver's files, with any link that leads nowhere: those that the loader would try, in its
-// order, then those of the usual system and container folders, then those of compat folders.
+// order, then those of the usual system and container folders, then those of compat folders. On
+// Windows, only the one in System32.
 std::vector<Found> driver_files();
 
 // Whether it is a toolkit's forward-compatibility driver, rather than the kernel module's own.

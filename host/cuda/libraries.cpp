@@ -18,10 +18,12 @@ struct Copy {
   int cuda_major = 0;
 };
 
-// The files "STEM" + digits and dots, highest number first and, among equals, shortest name first.
+// The files whose Linux names are STEM + digits and dots, highest number first and, among equals,
+// shortest name first.
 Strings numbered_files(const std::string& folder, const std::string& stem) {
   Strings names = os::list_folder(folder);
-  const auto numbers = [&](const std::string& name) {
+  const auto numbers = [&](const std::string& file) {
+    const std::string name = linux_name_of(file);
     return name.starts_with(stem) ? parse_dotted(name.substr(stem.size())) : std::vector<int>{};
   };
   std::erase_if(names, [&](const std::string& name) { return numbers(name).empty(); });
@@ -34,7 +36,7 @@ std::optional<std::string> soname_if_usable(const std::string& path) {
   if (is_in_stubs_folder(path)) return std::nullopt;
   const LibraryFacts facts = read_library(path, Depth::kLinkage);
   if (!facts.loadable_here()) return std::nullopt;
-  return facts.linkage.soname.empty() ? os::file_name(path) : facts.linkage.soname;
+  return facts.linkage.name_when_loaded(os::file_name(path));
 }
 
 bool lacks_builtins(const std::string& path) {
@@ -46,7 +48,7 @@ std::vector<Copy> copies_of(const std::string& name, const std::vector<LibraryFo
   for (const LibraryFolder& folder : folders) {
     if (!name.starts_with(folder.family)) continue;
     Strings files = numbered_files(folder.path, "lib" + name + ".so.");
-    files.push_back("lib" + name + ".so");  // CUDA 12's wheel has NVVM under this name alone
+    files.push_back(unnumbered_file(name));  // CUDA 12's wheel has NVVM under this name alone
     Strings sonames;
     for (const std::string& file : files) {
       const std::string path = os::join_path(folder.path, file);
@@ -91,7 +93,8 @@ LibrarySearch find_by_short_name(const LibraryQuery& query) {
   }
 
   const int major = newest ? newest->major : query.cuda_major;
-  std::string problem = fmt::format("lib{} was not found", printable(query.name));
+  std::string problem =
+      fmt::format("{}{} was not found", os::by_system("lib", ""), printable(query.name));
   if (major != 0) problem += fmt::format(" for {}CUDA {}", newest ? "a driver of " : "", major);
   if (!copies.empty()) {
     problem +=
@@ -121,12 +124,13 @@ LibrarySearch find_by_soname(const LibraryQuery& query) {
 std::optional<Found> find_soname(const std::string& soname,
                                  const std::vector<LibraryFolder>& folders) {
   std::optional<Found> incomplete;
-  const std::string unnumbered = "lib" + short_name_of(soname) + ".so";
+  const std::string unnumbered = unnumbered_file(short_name_of(soname));
   for (const LibraryFolder& folder : folders) {
     if (!short_name_of(soname).starts_with(folder.family)) continue;
     for (const std::string& file : {soname, unnumbered}) {
       const std::string path = os::join_path(folder.path, file);
-      if (!os::is_file(path) || soname_if_usable(path) != soname) continue;
+      if (!os::is_file(path) || !same_library_name(soname_if_usable(path).value_or(""), soname))
+        continue;
       if (!lacks_builtins(path)) return Found{path, folder.via};
       if (!incomplete) incomplete = Found{path, folder.via};
     }
@@ -136,16 +140,18 @@ std::optional<Found> find_soname(const std::string& soname,
 
 LibrarySearch find_cuda_library(const LibraryQuery& query) {
   std::string name(trim(query.name));
-  if (name.empty() || name.find('/') != std::string::npos) {
+  if (name.empty() || name.find_first_of(os::kSlashes) != std::string::npos) {
     fail(ARCHLOAD_INVALID_ARGUMENT,
          "{} is not a library's name. Give a short name such as cudart, or a soname.",
          in_quotes(query.name));
   }
   if (name.ends_with(".so")) name.resize(name.size() - 3);
-  const bool is_soname = name.find(".so.") != std::string::npos;
+  const bool is_soname =
+      name.find(".so.") != std::string::npos || format_by_name(name) == Format::kPe;
   if (!is_soname && name.starts_with("lib")) name.erase(0, 3);
 
-  if (lowercase(name) == "driver" || lowercase(name) == "cuda" || name == kDriverSoname) {
+  if (contains(Strings{"driver", "cuda", "nvcuda"}, lowercase(name)) ||
+      same_library_name(name, kDriverSoname)) {
     const Driver& found = driver();
     if (!found.version) return {std::nullopt, found.problem};
     return {found.library, ""};
@@ -155,14 +161,15 @@ LibrarySearch find_cuda_library(const LibraryQuery& query) {
 }
 
 Strings other_versions(const std::string& soname, const Strings& folders) {
-  const std::string stem = soname.substr(0, soname.rfind(".so")) + ".so.";
+  const std::string on_linux = linux_name_of(soname);
+  const std::string stem = on_linux.substr(0, on_linux.rfind(".so")) + ".so.";
   Strings seen;
   std::set<os::FileIdentity> files;
   for (const std::string& folder : folders) {
     for (const std::string& name : numbered_files(folder, stem)) {
       const std::string path = os::join_path(folder, name);
       const std::optional<os::FileIdentity> identity = os::identify(path);
-      if (name != soname && identity && files.insert(*identity).second) {
+      if (!same_library_name(name, soname) && identity && files.insert(*identity).second) {
         seen.push_back(name + " at " + path);
       }
     }

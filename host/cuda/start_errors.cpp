@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include <span>
 #include "cuda/driver.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
@@ -82,6 +83,29 @@ constexpr StartError kStartErrors[] = {
      "Reload nvidia_uvm (rmmod, then modprobe) or reboot; a container also needs "
      "/dev/nvidia-uvm."}};
 
+constexpr const char* kReinstallAndRestart = "Reinstall NVIDIA's driver, and restart Windows.";
+
+// Those whose causes or remedies above are Linux's own.
+constexpr StartError kStartErrorsOnWindows[] = {
+    {2, "cannot reserve the memory that CUDA needs", "Free some, or let the paging file grow."},
+    {3, "cannot start CUDA", kReinstallAndRestart},
+    {kNoDevice, "sees no GPU", "Check that nvidia-smi lists one, and its state in Device Manager."},
+    {304, "was refused a system call", "Run the program outside its sandbox."},
+    {500, "lacks a function, or a library that goes with it", kReinstallAndRestart},
+    {800, "is not permitted to use the GPU", "Run the program outside its sandbox."},
+    {803, "does not match the display driver", kReinstallAndRestart},
+    {999, "cannot reach the display driver, as happens after its upgrade or crash",
+     "Restart Windows."}};
+
+const StartError* find_start_error(int number) {
+  using Table = std::span<const StartError>;
+  for (const Table table : {os::by_system<Table>({}, kStartErrorsOnWindows), Table(kStartErrors)}) {
+    const auto known = std::ranges::find(table, number, &StartError::number);
+    if (known != table.end()) return &*known;
+  }
+  return nullptr;
+}
+
 // CUDA reads the list up to its first entry that names no GPU.
 std::optional<std::string> blame_visible_devices(int error) {
   const std::optional<std::string> visible = os::find_environment(kVisibleDevices);
@@ -114,14 +138,14 @@ std::string explain_start_error(int error) {
   if (const std::optional<std::string> blame = blame_visible_devices(error)) return *blame;
   const std::string subject = fmt::format("the {}driver {}", driver().is_compat() ? "compat " : "",
                                           printable(driver().library.value_or(Found{}).path));
-  for (const StartError& known : kStartErrors) {
-    if (known.number != error) continue;
-    return fmt::format("{} {} (error {}). {}", subject, known.cause, error, remedy_for(known));
+  if (const StartError* known = find_start_error(error)) {
+    return fmt::format("{} {} (error {}). {}", subject, known->cause, error, remedy_for(*known));
   }
   const char* words = nullptr;
   call_driver("cuGetErrorString", error, &words);
-  return fmt::format("{} cannot start CUDA: {} (error {}). Look for NVRM and Xid in dmesg.",
-                     subject, printable(words != nullptr ? words : "unknown error"), error);
+  return fmt::format("{} cannot start CUDA: {} (error {}). Look for {}.", subject,
+                     printable(words != nullptr ? words : "unknown error"), error,
+                     os::by_system("NVRM and Xid in dmesg", "nvlddmkm in the Event Viewer"));
 }
 
 }  // namespace archload::host

@@ -6,8 +6,8 @@
 
 #include "jit/digest.hpp"
 #include "os/environment.hpp"
-#include "os/file_lock.hpp"
 #include "os/files.hpp"
+#include "os/linux/file_lock.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
 

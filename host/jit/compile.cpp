@@ -7,8 +7,8 @@
 #include "jit/compiler_output.hpp"
 #include "jit/digest.hpp"
 #include "os/files.hpp"
+#include "os/linux/subprocess.hpp"
 #include "os/log.hpp"
-#include "os/subprocess.hpp"
 
 namespace archload::host {
 namespace {

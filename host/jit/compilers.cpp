@@ -7,8 +7,8 @@
 #include "os/environment.hpp"
 #include "os/files.hpp"
 #include "os/links.hpp"
+#include "os/linux/subprocess.hpp"
 #include "os/process.hpp"
-#include "os/subprocess.hpp"
 
 namespace archload::host {
 namespace {

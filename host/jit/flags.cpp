@@ -259,11 +259,4 @@ bool Flags::ask_for_fast_math(bool with_nvcc) const {
 
 Flags sort_flags(const BuildSettings& settings) { return Sorter(settings).flags(); }
 
-bool is_plain(std::string_view text, std::string_view also_allowed) {
-  return std::all_of(text.begin(), text.end(), [&](char c) {
-    const bool is_word = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
-    return is_word || contains(std::string_view("_-+=./@"), c) || contains(also_allowed, c);
-  });
-}
-
 }  // namespace archload::host

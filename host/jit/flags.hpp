@@ -30,7 +30,4 @@ Flags sort_flags(const BuildSettings& settings);
 
 bool is_host_fast_math(const std::string& flag);
 
-// Whether nvcc's shell, and its own splitting at commas, leave the text as it is.
-bool is_plain(std::string_view text, std::string_view also_allowed = "");
-
 }  // namespace archload::host

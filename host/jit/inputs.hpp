@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "jit/recipe.hpp"
-#include "os/writing.hpp"
+#include "os/linux/writing.hpp"
 
 namespace archload::host {
 

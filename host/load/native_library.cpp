@@ -57,7 +57,7 @@ class Preloader {
     visited_[index] = true;
     const Dependency& library = chain_[index];
     for (size_t next = 0; next < chain_.size(); ++next) {
-      if (contains(library.facts.linkage.needed, chain_[next].soname)) visit(next);
+      if (library.needs(chain_[next])) visit(next);
     }
     if (short_name_of(library.soname) == "nvrtc" && !library.path.empty()) {
       if (const auto builtins = builtins_beside(library.path)) load(*builtins, "beside NVRTC");
@@ -100,8 +100,8 @@ Judgement explain(const std::string& path, const Linkage& linkage, Strings site_
 LoadResult load_library(const std::string& path, const Linkage& linkage,
                         const Strings& site_packages) {
   const DependencyChain chain = chain_to_load(path, linkage, site_packages);
-  if (const std::optional<Judgement> truncated = find_truncated(chain)) {
-    return {std::nullopt, *truncated};
+  if (const std::optional<Judgement> harmful = find_harmful(chain)) {
+    return {std::nullopt, *harmful};
   }
   const Preloader preloader(chain);
   try {
@@ -116,7 +116,7 @@ LoadResult load_library(const std::string& path, const Linkage& linkage,
 void preload_dependencies(const std::string& path, const Strings& site_packages) {
   const Linkage linkage = read_library(path, Depth::kLinkage).linkage;
   const DependencyChain chain = chain_to_load(path, linkage, site_packages);
-  if (find_truncated(chain)) return;
+  if (find_harmful(chain)) return;
   const Preloader preloader(chain);
   if (const os::LoaderError* error = preloader.first_error()) {
     const Judgement cause = explain(path, linkage, site_packages, *error);

@@ -3,14 +3,17 @@
 #include "base/error.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
+#include "os/system.hpp"
 
 namespace archload::host {
 namespace {
 
-std::string typed_folder(std::string_view typed) {
-  const std::string home = os::environment("HOME");
-  const bool from_home = !home.empty() && (typed == "~" || typed.starts_with("~/"));
-  return os::absolute_path(from_home ? home + std::string(typed.substr(1)) : std::string(typed));
+std::string typed_folder(std::string_view as_typed) {
+  // cmd.exe keeps the quotes of `set NAME="a b"`, and no name on Windows has any.
+  const std::string typed = join(split(as_typed, os::by_system("", "\"")), "");
+  const std::string home = os::environment(os::by_system("HOME", "USERPROFILE"));
+  const bool from_home = !home.empty() && split(typed, os::kSlashes)[0] == "~";
+  return os::absolute_path(from_home ? home + typed.substr(1) : typed);
 }
 
 }  // namespace
@@ -32,7 +35,7 @@ std::string folder_from_environment(const char* variable) {
 
 Strings folders_from_environment(const char* variable) {
   Strings folders;
-  for (const std::string& typed : split_list(os::environment(variable), ":")) {
+  for (const std::string& typed : split_list(os::environment(variable), os::kListSeparator)) {
     append_unique(folders, typed_folder(typed));
   }
   return folders;

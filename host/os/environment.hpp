@@ -13,7 +13,7 @@ bool switch_from_environment(const char* variable, bool if_unset);
 // Absolute, with a leading `~` expanded; empty if the variable is unset.
 std::string folder_from_environment(const char* variable);
 
-// The same for a list separated by colons. Empty entries are dropped.
+// The same for a list separated as PATH is. Empty entries are dropped.
 Strings folders_from_environment(const char* variable);
 
 }  // namespace archload::host

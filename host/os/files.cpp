@@ -1,39 +1,10 @@
 #include "os/files.hpp"
 
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <boost/filesystem/directory.hpp>
 #include <boost/filesystem/operations.hpp>
-#include <cerrno>
-#include <cstdlib>
-#include <memory>
-#include <system_error>
-
-#include "os/process.hpp"
+#include "os/native_path.hpp"
 
 namespace archload::host::os {
-namespace {
-
-namespace fs = boost::filesystem;
-
-[[noreturn]] void throw_unreadable(const std::string& path, int error) {
-  struct stat link{};
-  const bool is_link = lstat(path.c_str(), &link) == 0 && S_ISLNK(link.st_mode);
-  if (error == ENOENT) throw UnreadableFile(is_link ? "is a dangling link" : "does not exist");
-  if (error == ELOOP) throw UnreadableFile("is a link that loops");
-  throw UnreadableFile("cannot be read: " + std::generic_category().message(error));
-}
-
-void require_regular(const struct stat& status) {
-  if (S_ISDIR(status.st_mode)) throw UnreadableFile("is a folder, not a regular file");
-  if (S_ISFIFO(status.st_mode)) throw UnreadableFile("is a FIFO, not a regular file");
-  if (!S_ISREG(status.st_mode)) throw UnreadableFile("is not a regular file");
-}
-
-fs::path to_path(std::string_view text) { return {text.begin(), text.end()}; }
 
 // Boost's iterators and lexically_normal() show a trailing slash as a `.` part.
 std::string without_dots(const fs::path& path) {
@@ -41,70 +12,44 @@ std::string without_dots(const fs::path& path) {
   for (const fs::path& part : path) {
     if (part != ".") plain /= part;
   }
-  return plain.string();
+  return to_text(plain);
 }
 
-}  // namespace
-
 std::string join_path(std::string_view folder, std::string_view name) {
-  return (to_path(folder) / to_path(name)).string();
+  return to_text(to_path(folder) / to_path(name));
 }
 
 std::string parent_path(std::string_view path) {
   const fs::path whole = to_path(path);
-  if (whole.has_parent_path()) return whole.parent_path().string();
-  return whole.is_absolute() ? whole.string() : ".";
+  if (whole.has_root_path() && !whole.has_relative_path()) return to_text(whole);
+  return whole.has_parent_path() ? to_text(whole.parent_path()) : ".";
 }
 
-std::string file_name(std::string_view path) { return to_path(path).filename().string(); }
-
-std::string absolute_path(const std::string& path) {
-  boost::system::error_code error;
-  const fs::path absolute = fs::system_complete(path.empty() ? "." : path, error);
-  return without_dots(error ? path : absolute);
-}
+std::string file_name(std::string_view path) { return to_text(to_path(path).filename()); }
 
 std::string normal_path(const std::string& path) {
-  return without_dots(fs::path(path).lexically_normal());
+  return without_dots(to_path(path).lexically_normal());
 }
 
-std::string real_path(const std::string& path) {
-  // Boost.Filesystem 1.74's canonical() never returns from a link loop.
-  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
-  return real ? real.get() : path;
-}
-
-bool is_folder(const std::string& path) {
-  boost::system::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-bool is_file(const std::string& path) {
-  boost::system::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
-std::optional<FileIdentity> identify(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return FileIdentity{status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                      status.st_mtim.tv_nsec};
+std::optional<std::string> path_below(const std::string& folder, const std::string& path) {
+  const std::string start = comparable(folder);
+  const std::string whole = comparable(path);
+  if (whole == start) return "";
+  const size_t length = start.ends_with('/') ? start.size() : start.size() + 1;
+  if (!whole.starts_with(start) || whole[length - 1] != '/') return std::nullopt;
+  return to_text(to_path(std::string_view(path).substr(length)));
 }
 
 Strings list_folder(const std::string& folder, std::string* problem) {
   Strings names;
   boost::system::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+  for (fs::directory_iterator entry(to_path(folder), error), end; !error && entry != end;
        entry.increment(error)) {
-    names.push_back(entry->path().filename().string());
+    names.push_back(to_text(entry->path().filename()));
   }
-  if (error && problem != nullptr) *problem = error.message();
+  if (error && problem != nullptr) *problem = error.default_error_condition().message();
   std::sort(names.begin(), names.end());
   return names;
-}
-
-bool matches_glob(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
 Strings expand_glob(const std::string& base, std::string_view pattern) {
@@ -124,39 +69,6 @@ Strings expand_glob(const std::string& base, std::string_view pattern) {
   }
   std::erase_if(paths, [](const std::string& path) { return !identify(path); });
   return paths;
-}
-
-Strings find_programs(const std::string& name) {
-  Strings found;
-  for (const std::string& folder : split(environment("PATH"), ":")) {
-    const std::string path = join_path(folder, name);
-    if (folder.starts_with('/') && is_file(path) && access(path.c_str(), X_OK) == 0) {
-      append_unique(found, path);
-    }
-  }
-  return found;
-}
-
-InputFile::InputFile(const std::string& path) {
-  // Checked before opening, since opening a device can have effects.
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) throw_unreadable(path, errno);
-  require_regular(status);
-  descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor_ < 0) throw_unreadable(path, errno);
-  size_ = static_cast<uint64_t>(status.st_size);
-}
-
-InputFile::~InputFile() { close(descriptor_); }
-
-void InputFile::read(uint64_t offset, void* to, size_t count) const {
-  for (size_t done = 0; done < count;) {
-    const ssize_t got = pread(descriptor_, static_cast<char*>(to) + done, count - done,
-                              static_cast<off_t>(offset + done));
-    if (got == 0) throw UnreadableFile("became shorter while it was being read");
-    if (got < 0 && errno != EINTR) throw_unreadable("", errno);
-    if (got > 0) done += static_cast<size_t>(got);
-  }
 }
 
 std::string read_file(const std::string& path, uint64_t limit) {

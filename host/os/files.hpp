@@ -1,4 +1,7 @@
 // Paths, folders and reading. Nothing here blocks on a FIFO or follows a link loop for ever.
+//
+// On Windows, paths are UTF-8 and may have either slash. Those that come back have backslashes if
+// they name a drive or a server, and otherwise slashes, as names in an archive do.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +26,12 @@ std::string normal_path(const std::string& path);
 // With links resolved, or unchanged if that fails.
 std::string real_path(const std::string& path);
 
+// Of the same length, and equal for two spellings that differ as this system allows: on Windows,
+// in their slashes and the case of ASCII letters.
+std::string comparable(std::string_view path);
+// The rest of a path that lies in `folder`, by the text alone. Empty for the folder itself.
+std::optional<std::string> path_below(const std::string& folder, const std::string& path);
+
 // These follow links.
 bool is_folder(const std::string& path);
 bool is_file(const std::string& path);
@@ -42,6 +51,7 @@ std::optional<FileIdentity> identify(const std::string& path);
 // The sorted names in a folder. `problem` gets the reason if it cannot be listed.
 Strings list_folder(const std::string& folder, std::string* problem = nullptr);
 
+// On Windows, letter case and the kind of slash don't count.
 bool matches_glob(const std::string& pattern, const std::string& name);
 template <class Globs>
 bool matches_any(const Globs& globs, const std::string& name) {
@@ -58,7 +68,7 @@ class UnreadableFile : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Reads with pread: a mapped file that shrinks would kill the process.
+// Reads without mapping: a mapped file that shrinks would kill the process.
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
@@ -70,7 +80,7 @@ class InputFile {
   void read(uint64_t offset, void* to, size_t count) const;
 
  private:
-  int descriptor_ = -1;
+  intptr_t handle_ = -1;
   uint64_t size_ = 0;
 };
 

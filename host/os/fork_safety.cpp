@@ -1,12 +1,9 @@
 #include "os/fork_safety.hpp"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <chrono>
-#include <set>
 #include <thread>
 #include <utility>
+#include "os/process.hpp"
 
 namespace archload::host::os {
 namespace {
@@ -18,9 +15,6 @@ std::atomic<int> generation{1};
 std::atomic<int> guarded_threads{0};
 std::atomic<int> forking_threads{0};
 thread_local int guards_of_thread = 0;
-
-Mutex unshared_mutex;
-Lazy<std::set<int*>> unshared_numbers;
 
 void begin_guarding() {
   for (;;) {
@@ -59,12 +53,10 @@ void after_fork_in_child() {
   ++generation;
   forking_threads = 0;
   guarded_threads = own_share();
-  for (int* number : unshared_numbers.get()) close(std::exchange(*number, -1));
-  unshared_numbers.get().clear();
 }
 
-[[maybe_unused]] const int kRegistered =
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+[[maybe_unused]] const bool kRegistered =
+    call_around_forks(before_fork, after_fork_in_parent, after_fork_in_child);
 
 }  // namespace
 
@@ -93,17 +85,6 @@ void Mutex::unlock() {
   locked_in_generation_ = 0;
   locked_in_generation_.notify_all();
   drop_guard();
-}
-
-UnsharedDescriptor::UnsharedDescriptor(int number) : number_(number) {
-  const std::lock_guard lock(unshared_mutex);
-  unshared_numbers.get().insert(&number_);
-}
-
-void UnsharedDescriptor::close() {
-  const std::lock_guard lock(unshared_mutex);
-  unshared_numbers.get().erase(&number_);
-  if (number_ >= 0) ::close(std::exchange(number_, -1));
 }
 
 }  // namespace archload::host::os

@@ -5,7 +5,8 @@
 
 namespace archload::host::os {
 
-// While one lives, SIGINT, SIGTERM and SIGHUP wait. They take effect when it is destroyed.
+// While one lives, the signals that ask a program to end wait. They take effect when it is
+// destroyed.
 class DeferredInterruption {
  public:
   DeferredInterruption();

@@ -1,4 +1,4 @@
-// The system loader's refusals. Its words are read here, and nowhere else.
+// The system loader's refusals.
 #pragma once
 
 #include <stdexcept>
@@ -11,12 +11,13 @@ enum class Refusal { kMissingFile, kMissingSymbol, kOther };
 
 // what() is the loader's own words.
 struct LoaderError : std::runtime_error {
-  explicit LoaderError(const std::string& words);
+  LoaderError(const std::string& words, const char* remedy)
+      : std::runtime_error(words), reason(words), remedy(remedy) {}
 
   Refusal refusal = Refusal::kOther;
   std::string file;            // the one refused, which can be a dependency; empty if not said
   std::string reason;          // the words without the file
-  std::string symbol;          // for kMissingSymbol
+  std::string symbol;          // for kMissingSymbol, if said
   std::string symbol_version;  // if it has one
   std::string remedy;
 };

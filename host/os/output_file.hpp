@@ -23,7 +23,7 @@ class OutputFile {
   void write_at(uint64_t offset, std::string_view data) const;
 
   std::string path_;
-  int descriptor_ = -1;
+  intptr_t handle_ = -1;
   uint64_t size_ = 0;
 };
 
@@ -33,6 +33,9 @@ void flush_to_disk(const std::string& path);
 // Gives `to` the permissions of `from`, and its owner if this user may. Throws WriteError.
 void copy_permissions(const std::string& from, const std::string& to);
 void copy_modification_time(const std::string& from, const std::string& to);
+
+// Throws WriteError for a file that is in use or read-only, where that stops its replacement.
+void require_replaceable(const std::string& path);
 
 // A write past `ulimit -f` then fails as on a full disk, and does not end the process.
 void survive_file_size_limit();

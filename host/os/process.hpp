@@ -13,7 +13,7 @@ namespace archload::host::os {
 std::optional<std::string> find_environment(const char* name);
 std::vector<std::string> environment_names();
 // Empty when unset.
-std::string environment(const char* name);
+inline std::string environment(const char* name) { return find_environment(name).value_or(""); }
 
 bool is_terminal(std::FILE* stream);
 
@@ -27,6 +27,23 @@ std::vector<std::string> own_module_names();
 std::string process_tag();
 // Whether the process of that tag is known to be gone. It never is for another machine's.
 bool has_ended(const std::string& tag);
+
+// Returns whether they will be called. Any may be null.
+bool call_around_forks(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+// Lives as long as a program's main(). On Windows, it has the arguments and the console use UTF-8.
+class Utf8Program {
+ public:
+  Utf8Program(int argc, char** argv);
+  ~Utf8Program();
+  Utf8Program(const Utf8Program&) = delete;
+  Utf8Program& operator=(const Utf8Program&) = delete;
+
+  std::vector<std::string> arguments;
+
+ private:
+  [[maybe_unused]] unsigned previous_code_page_ = 0;
+};
 
 // ELF's number for the processor that this code runs on.
 uint16_t native_machine();

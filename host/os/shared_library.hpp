@@ -31,6 +31,7 @@ class SharedLibrary {
   }
 
  private:
+  void load(const std::string& absolute_path, Scope scope);
   void* address(const char* name) const;
 
   std::shared_ptr<boost::dll::shared_library> library_;

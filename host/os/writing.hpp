@@ -1,9 +1,6 @@
 // Making, changing and removing files.
 #pragma once
 
-#include <chrono>
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -14,23 +11,27 @@ namespace archload::host::os {
 class WriteError : public std::system_error {
  public:
   WriteError(int error, const std::string& doing)
-      : std::system_error(error, std::generic_category(), "cannot " + doing) {}
+      : WriteError({error, std::generic_category()}, doing) {}
+  WriteError(std::error_code error, const std::string& doing)
+      : std::system_error(error, "cannot " + doing) {}
 };
 
+// On Windows, a new file takes the permissions of its folder.
 enum class Access { kOwner, kByUmask };
 
 // With its parents. Returns whether the folder is new.
 bool make_folders(const std::string& path, Access access);
 // Fails if the file exists.
 void write_new_file(const std::string& path, std::string_view content, Access access);
-void append_to_file(const std::string& path, std::string_view content);
 void make_link(const std::string& target, const std::string& link);
 // Atomic: a reader sees the old file or the new one.
 void replace_file(const std::string& from, const std::string& to);
 
 // These two do their best, and never throw. Links are removed, not followed.
 bool remove_all(const std::string& path);
-void touch(const std::string& path);
+void remove_if_empty(const std::string& folder);
+
+std::string system_temporary_folder();
 
 // A new folder that only its owner can enter, removed with all that it holds.
 class TemporaryFolder {
@@ -47,23 +48,6 @@ class TemporaryFolder {
   std::string path_;
 };
 
-using FileTime = std::chrono::system_clock::time_point;
-
-struct FileStatus {
-  uint64_t size;
-  FileTime modified;
-  FileTime changed;     // unlike `modified`, no program can set this back
-  bool owned_by_other;  // neither this user nor root
-  bool writable_by_others;
-};
-std::optional<FileStatus> status_of(const std::string& path);
-
 bool can_write(const std::string& path);
-
-struct Mount {
-  bool noexec;
-  uint64_t free_bytes;
-};
-std::optional<Mount> mount_of(const std::string& path);
 
 }  // namespace archload::host::os

@@ -1,6 +1,7 @@
 #include "select/dependencies.hpp"
 
 #include "binary/limits.hpp"
+#include "os/files.hpp"
 
 namespace archload::host {
 namespace {
@@ -19,12 +20,16 @@ void append_folders(Strings& folders, const Strings& entries, const Dependency& 
 
 DependencyChain follow_dependencies(const std::string& path, const Linkage& linkage,
                                     const Locate& locate) {
-  DependencyChain chain{{.soname = linkage.soname, .path = path, .supplier = Supplier::kLoader}};
+  const bool is_dll = format_by_name(path) == Format::kPe;
+  DependencyChain chain{{.soname = is_dll ? os::file_name(path) : linkage.soname,
+                         .path = path,
+                         .supplier = Supplier::kLoader}};
   chain[0].facts.linkage = linkage;
   for (size_t index = 0; index < chain.size(); ++index) {
     for (const std::string& soname : Strings(chain[index].facts.linkage.needed)) {
       const auto is_it = [&](const Dependency& known) {
-        return known.soname == soname || known.facts.linkage.soname == soname;
+        return same_library_name(known.soname, soname) ||
+               known.facts.linkage.name_when_loaded(known.soname) == soname;
       };
       if (chain.size() > limits::kDependencies || std::ranges::any_of(chain, is_it)) continue;
       Dependency dependency{.soname = soname, .needed_by = index};
@@ -33,6 +38,13 @@ DependencyChain follow_dependencies(const std::string& path, const Linkage& link
     }
   }
   return chain;
+}
+
+bool is_provided(const std::string& soname, const Strings& globs) {
+  const Format format = format_by_name(soname);
+  return std::ranges::any_of(globs, [&](const std::string& glob) {
+    return os::matches_glob(folded(glob, format), folded(soname, format));
+  });
 }
 
 bool follows_origin(const std::string& entry) {
@@ -53,6 +65,18 @@ Strings runpath_folders(const DependencyChain& chain, size_t index, Entries whic
   Strings folders;
   append_folders(folders, chain[index].facts.linkage.runpath, chain[index], which);
   return folders;
+}
+
+bool take_file(Dependency& dependency, const std::string& path) {
+  if (!os::is_file(path)) return false;
+  LibraryFacts facts = read_library(path, Depth::kLinkage);
+  const bool passed_over = facts.defect ? facts.defect->verdict == Verdict::kUnreadable
+                                        : facts.machine != native_machine_name();
+  if (passed_over) return false;
+  dependency.path = os::absolute_path(path);
+  dependency.supplier = Supplier::kLoader;
+  dependency.facts = std::move(facts);
+  return true;
 }
 
 }  // namespace archload::host

@@ -13,7 +13,7 @@ namespace archload::host {
 enum class Supplier {
   kNobody,
   kLoader,      // the system loader finds it by itself
-  kPreloading,  // only the host's own search for CUDA's libraries does
+  kPreloading,  // the host loads it ahead, as only its own search is sure to find it
   kAlreadyLoaded,
   kProvided,  // the process will have it
   kUnknown,   // the files do not tell
@@ -28,8 +28,20 @@ struct Dependency {
   LibraryFacts facts{};
   Strings folders_tried{};  // for a missing one
 
+  bool needs(const Dependency& other) const {
+    return std::ranges::any_of(facts.linkage.needed, [&](const std::string& name) {
+      return same_library_name(name, other.soname);
+    });
+  }
   bool missing() const { return supplier == Supplier::kNobody; }
   bool needs_preloading() const { return supplier == Supplier::kPreloading; }
+
+  // Returns true, to end a chain of tries.
+  bool preload(const std::string& found_via) {
+    supplier = Supplier::kPreloading;
+    via = found_via;
+    return true;
+  }
 };
 
 // Breadth first, as the loader goes. The first entry is the library itself.
@@ -40,6 +52,8 @@ using Locate = std::function<void(Dependency&, const DependencyChain&)>;
 
 DependencyChain follow_dependencies(const std::string& path, const Linkage& linkage,
                                     const Locate& locate);
+
+bool is_provided(const std::string& soname, const Strings& globs);
 
 // Whether an RPATH entry is relative to the library, and so moves with it.
 bool follows_origin(const std::string& entry);
@@ -58,6 +72,10 @@ struct DependencyRules {
   // are read too, for the versions that they define.
   bool skip_loaded = false;
 };
+
+// Takes the file for the dependency, unless the loader would pass over it: it does so with what it
+// cannot open and with other processors' files, and stops at the rest.
+bool take_file(Dependency& dependency, const std::string& path);
 
 // The chain in this process.
 DependencyChain resolve_dependencies(const std::string& path, const Linkage& linkage,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
@@ -30,6 +31,28 @@ constexpr Runtime kRuntimes[] = {
     {"CXXABI_", "libstdc++", kNewerCompilerRuntime},
     {"GCC_", "libgcc", kNewerCompilerRuntime}};
 
+constexpr const char* kDebugBuild =
+    "It is a debug build, which runs only where Visual Studio is. Use a release build.";
+constexpr const char* kRedistributable = "Install Microsoft's Visual C++ Redistributable.";
+constexpr const char* kMingwRuntime = "Put MinGW's DLLs beside it, or link it with -static.";
+
+// The first row that matches counts.
+constexpr std::pair<const char*, const char*> kMissingRuntimes[] = {
+    {"libc.musl*", "It is built for musl. Install its build for glibc."},
+    {"libpython*", "Use its build for the Python in use, or link it without libpython."},
+    {"python3*.dll", "Load it from Python, and use its build for that version."},
+    {"ucrtbased.dll", kDebugBuild},
+    {"vcruntime*d.dll", kDebugBuild},
+    {"msvcp*d.dll", kDebugBuild},
+    {"vcruntime*.dll", kRedistributable},
+    {"msvcp*.dll", kRedistributable},
+    {"vcomp*.dll", kRedistributable},
+    {"libstdc++-6.dll", kMingwRuntime},
+    {"libgcc_s_seh-1.dll", kMingwRuntime},
+    {"libwinpthread-1.dll", kMingwRuntime}};
+
+bool is_driver(const std::string& soname) { return same_library_name(soname, kDriverSoname); }
+
 // "needs", or "needs /path/liba.so, which needs" for a dependency's dependency.
 std::string needs(const DependencyChain& chain, size_t index) {
   return index == 0 ? "needs" : fmt::format("needs {}, which needs", chain[index].path);
@@ -42,10 +65,9 @@ std::string remedy_for_missing_driver() {
 }
 
 std::string remedy_for_missing(const std::string& soname) {
-  if (soname == kDriverSoname) return remedy_for_missing_driver();
-  if (soname.starts_with("libc.musl")) return "It is built for musl. Install its build for glibc.";
-  if (soname.starts_with("libpython")) {
-    return "Use its build for the Python in use, or link it without libpython.";
+  if (is_driver(soname)) return remedy_for_missing_driver();
+  for (const auto& [glob, remedy] : kMissingRuntimes) {
+    if (os::matches_glob(glob, soname)) return remedy;
   }
   return remedy_for_missing_library(soname);
 }
@@ -71,7 +93,7 @@ std::optional<Judgement> describe_passed_over(const std::string& needs_text,
 }
 
 Judgement describe_missing(const DependencyChain& chain, const Dependency& dependency) {
-  if (dependency.soname != kDriverSoname) {
+  if (!is_driver(dependency.soname)) {
     const std::string needs_text = needs(chain, dependency.needed_by);
     if (const auto passed_over = describe_passed_over(needs_text, dependency)) return *passed_over;
   }
@@ -89,9 +111,8 @@ Judgement describe_damaged(const DependencyChain& chain, const Dependency& depen
   return {defect.verdict == Verdict::kTruncated ? Verdict::kTruncated : Verdict::kLoadFailed,
           fmt::format("{} {}, which {}", needs(chain, dependency.needed_by), dependency.path,
                       defect.detail),
-          dependency.soname == kDriverSoname && !driver().broken.empty()
-              ? driver().broken[0].remedy
-              : "Reinstall that library."};
+          is_driver(dependency.soname) && !driver().broken.empty() ? driver().broken[0].remedy
+                                                                   : "Reinstall that library."};
 }
 
 Judgement describe_too_old(const std::string& needs_text, const Dependency& provider,
@@ -136,6 +157,19 @@ std::optional<Judgement> find_too_old(const DependencyChain& chain, size_t index
   return std::nullopt;
 }
 
+Judgement describe_missing_import(const std::string& needs_text, const Dependency& provider,
+                                  const std::string& symbol) {
+  const char* remedy = "Install the release of that library that it was built with.";
+  if (provider.supplier == Supplier::kAlreadyLoaded) {
+    remedy = "That copy is in the process already. Upgrade it, or load a newer one first.";
+  }
+  if (is_driver(provider.soname)) remedy = "Upgrade the NVIDIA driver.";
+  return {Verdict::kLoadFailed,
+          fmt::format("{} {} from {}, which lacks it", needs_text, os::demangled(symbol),
+                      provider.path),
+          remedy};
+}
+
 }  // namespace
 
 std::optional<Judgement> diagnose(const DependencyChain& chain) {
@@ -148,17 +182,40 @@ std::optional<Judgement> diagnose(const DependencyChain& chain) {
   for (size_t index = 0; index < chain.size(); ++index) {
     if (std::optional<Judgement> too_old = find_too_old(chain, index)) return too_old;
   }
+  return find_missing_import(chain, Providers::kPreloaded);
+}
+
+std::optional<Judgement> find_missing_import(const DependencyChain& chain, Providers which) {
+  for (const Dependency& provider : chain) {
+    if (format_by_name(provider.soname) != Format::kPe || provider.path.empty()) continue;
+    if (which == Providers::kPreloaded && !provider.needs_preloading()) continue;
+    std::set<std::string> exported;
+    for (DynamicSymbol& symbol : read_dynamic_symbols(provider.path)) {
+      exported.insert(std::move(symbol.name));
+    }
+    for (size_t index = 0; index < chain.size() && !provider.facts.defect; ++index) {
+      if (!chain[index].needs(provider)) continue;
+      for (const std::string& symbol : read_imports(chain[index].path, provider.soname)) {
+        if (!exported.contains(symbol))
+          return describe_missing_import(needs(chain, index), provider, symbol);
+      }
+    }
+  }
   return std::nullopt;
 }
 
-std::optional<Judgement> find_truncated(const DependencyChain& chain) {
+std::optional<Judgement> find_harmful(const DependencyChain& chain) {
   for (const Dependency& dependency : chain) {
+    // Windows would take a file of the driver's name from beside the library.
+    if (kNativeFormat == Format::kPe && is_driver(dependency.soname) && dependency.missing()) {
+      return describe_missing(chain, dependency);
+    }
     const std::optional<Judgement>& defect = dependency.facts.defect;
     if (defect && defect->verdict == Verdict::kTruncated) {
       return describe_damaged(chain, dependency, *defect);
     }
   }
-  return std::nullopt;
+  return find_missing_import(chain, Providers::kPreloaded);
 }
 
 }  // namespace archload::host

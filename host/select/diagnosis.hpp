@@ -12,7 +12,13 @@ namespace archload::host {
 // too old.
 std::optional<Judgement> diagnose(const DependencyChain& chain);
 
-// A truncated dependency, which the loader would not refuse but crash on.
-std::optional<Judgement> find_truncated(const DependencyChain& chain);
+// What the loader must not be given: it crashes on a truncated dependency, and Wine's on a call to
+// a function that a DLL lacks.
+std::optional<Judgement> find_harmful(const DependencyChain& chain);
+
+// A function that a DLL is asked for and lacks, which Windows does not name. Those of the system
+// and those in the process are slow to read, so they wait for a refusal.
+enum class Providers { kPreloaded, kAll };
+std::optional<Judgement> find_missing_import(const DependencyChain& chain, Providers which);
 
 }  // namespace archload::host

@@ -13,7 +13,8 @@ Facts examine(const std::string& path, const System& system) {
   if (facts.defect || for_cpu_alone || !facts.code.containers.empty()) return facts;
 
   const Strings provided = with_frameworks({});
-  const DependencyChain bundle = Bundle().dependencies_of(path, facts.linkage, provided);
+  const DependencyChain bundle =
+      Bundle(system.format()).dependencies_of(path, facts.linkage, provided);
   DependencyChain in_system;
   for (const Dependency& bundled : bundle) {
     if (&bundled == bundle.data() || bundled.path.empty()) continue;

@@ -21,7 +21,12 @@ struct CompiledFile {
   std::vector<int> number{};  // of libNAME.so.N
 };
 
-std::optional<CompiledFile> match(const std::string& name, const std::string& entry) {
+// By the same rules on both systems, with .so for .dll and .pyd.
+std::optional<CompiledFile> match(const std::string& name, std::string entry, Format format) {
+  if (format == Format::kPe) {
+    if (format_by_name(entry) != format) return std::nullopt;
+    entry = lowercase(entry.substr(0, entry.rfind('.'))) + ".so";
+  }
   if (entry.find(name) == std::string::npos) return std::nullopt;
   if (entry == name + ".so") return CompiledFile{entry, Form::kPlain};
   const std::string with_lib = "lib" + name + ".so";
@@ -56,12 +61,6 @@ void collect_sources(const std::string& folder, std::set<os::FileIdentity>& visi
 
 }  // namespace
 
-bool is_library_name(const std::string& file_name) {
-  const size_t at = file_name.rfind(".so.");
-  return file_name.ends_with(".so") ||
-         (at != std::string::npos && !parse_dotted(file_name.substr(at + 4)).empty());
-}
-
 std::string original_soname(const std::string& soname) {
   constexpr size_t kHashDigits = 8;
   for (size_t at = 0; at + kHashDigits + 1 < soname.size(); ++at) {
@@ -85,12 +84,13 @@ std::optional<Version> cuda_of_tag(std::string_view tag) {
 
 BuildName read_build_name(const std::string& file_name) {
   const Strings parts = split(file_name, ".");
+  const Format format = format_by_name(file_name);
   const size_t joint = parts[0].find_last_of("_-");
   BuildName build{parts[0]};
   // From the last part, so that a dotted tag leaves the stem whole.
   for (size_t index = parts.size(); index-- > 0 && !build.cuda && !build.cpu;) {
     if (index == 0 && joint == std::string::npos) break;
-    const std::string tag = index == 0 ? parts[0].substr(joint + 1) : parts[index];
+    const std::string tag = folded(index == 0 ? parts[0].substr(joint + 1) : parts[index], format);
     build.cuda = cuda_of_tag(tag);
     build.cpu = tag == "cpu";
     if (build.cuda && index + 1 < parts.size()) {  // cuda12.8
@@ -101,17 +101,20 @@ BuildName read_build_name(const std::string& file_name) {
   return build;
 }
 
-Strings compiled_files(const std::string& name, const std::string& folder, const Strings& entries) {
+Strings compiled_files(const std::string& name, const std::string& folder, const Strings& entries,
+                       Format format) {
+  const std::string wanted = folded(name, format);
   std::vector<CompiledFile> files;
   for (const std::string& entry : entries) {
-    if (std::optional<CompiledFile> file = match(name, entry)) {
+    if (std::optional<CompiledFile> file = match(wanted, entry, format)) {
       file->path = os::join_path(folder, entry);
       files.push_back(*file);
     }
   }
   for (CompiledFile& file : files) {
     if (files.size() == 1 || file.cuda) continue;
-    if (const auto manifest = read_library(file.path).manifest) file.cuda = manifest->cuda;
+    if (const auto manifest = read_library(file.path, Depth::kEverything, format).manifest)
+      file.cuda = manifest->cuda;
   }
   std::stable_sort(files.begin(), files.end(), [](const CompiledFile& a, const CompiledFile& b) {
     return std::tie(b.cuda, a.form, b.number) < std::tie(a.cuda, b.form, a.number);

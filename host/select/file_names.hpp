@@ -6,11 +6,9 @@
 
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "binary/format.hpp"
 
 namespace archload::host {
-
-// NAME.so or NAME.so.1.2
-bool is_library_name(const std::string& file_name);
 
 // Without the hash that bundling adds: "libcudart.so.12" for "libcudart-0a1b2c3d.so.12".
 std::string original_soname(const std::string& soname);
@@ -27,7 +25,9 @@ struct BuildName {
 BuildName read_build_name(const std::string& file_name);
 
 // Of `entries`, the paths of NAME.so, libNAME.so, NAME.TAGS.so and libNAME.so.N, newest CUDA first.
-Strings compiled_files(const std::string& name, const std::string& folder, const Strings& entries);
+// For Windows, the first three with .dll or .pyd, in any case.
+Strings compiled_files(const std::string& name, const std::string& folder, const Strings& entries,
+                       Format format = kNativeFormat);
 
 // Of `entries`, the paths of NAME.cu, NAME.cpp, and NAME/ if it holds such files.
 Strings source_entries(const std::string& name, const std::string& folder, const Strings& entries);

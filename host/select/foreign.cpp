@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "os/files.hpp"
+#include "select/dependencies.hpp"
 #include "select/file_names.hpp"
 
 namespace archload::host {
@@ -28,7 +29,8 @@ bool defines(const std::string& path, const std::string& glob) {
 }
 
 // What follows NAME and any CUDA tag: ".abi3.so" for ops.cu13.abi3.so.
-std::string python_suffix_of(const std::string& file) {
+std::string python_suffix_of(const std::string& name) {
+  const std::string file = folded(name, format_by_name(name));
   const size_t dot = std::min(file.find('.'), file.size());
   const Strings parts = split(file, ".");
   return file.substr(parts.size() > 2 && cuda_of_tag(parts[1]) ? dot + 1 + parts[1].size() : dot);
@@ -36,20 +38,27 @@ std::string python_suffix_of(const std::string& file) {
 
 bool has_python_tag(const std::string& path) {
   const std::string suffix = python_suffix_of(os::file_name(path));
-  return suffix.starts_with(".abi3") || suffix.starts_with(".cpython-");
+  return suffix.starts_with(".abi3") || suffix.starts_with(".cpython-") ||
+         suffix.starts_with(".cp3");
 }
 
 }  // namespace
 
+Interpreter Interpreter::any(Format format) {
+  if (format == Format::kPe) return {{".cp3*-win*.pyd", ".pyd", ".py"}};
+  return {{".cpython-*.so", ".abi3.so", ".so", ".py"}};
+}
+
 Strings PlainLibraries::files(const Demands& demands, const std::string& folder,
                               const Strings& entries, Tier) const {
-  const std::string& name = demands.request.name;
-  Strings paths = compiled_files(name, folder, entries);
+  const std::string name = folded(demands.request.name, demands.format);
+  Strings paths = compiled_files(name, folder, entries, demands.format);
   for (const std::string& entry : entries) {
-    if (!entry.starts_with(name) && !entry.starts_with("lib" + name)) continue;
-    const BuildName build = read_build_name(entry);
+    const std::string file = folded(entry, demands.format);
+    if (!file.starts_with(name) && !file.starts_with("lib" + name)) continue;
+    const BuildName build = read_build_name(file);
     if ((build.cuda || build.cpu) && (build.stem == name || build.stem == "lib" + name) &&
-        is_library_name(entry)) {
+        format_by_name(file) == demands.format) {
       append_unique(paths, os::join_path(folder, entry));
     }
   }
@@ -85,21 +94,23 @@ Strings PythonModules::files(const Demands& demands, const std::string& folder,
   enum Group { kPlain, kTagged, kSource, kOtherPython };
   const Strings& suffixes = python_.suffixes;
   std::multimap<std::tuple<Group, Version, std::ptrdiff_t>, std::string> ranked;
-  for (const std::string& entry : entries) {
-    if (!entry.starts_with(demands.request.name + ".")) continue;
+  const std::string name = folded(demands.request.name, demands.format);
+  for (const std::string& file : entries) {
+    const std::string entry = folded(file, demands.format);
+    if (!entry.starts_with(name + ".")) continue;
     const std::string suffix = python_suffix_of(entry);
     const auto match = std::ranges::find_if(
         suffixes, [&](const std::string& glob) { return os::matches_glob(glob, suffix); });
     const std::optional<Version> cuda = read_build_name(entry).cuda;
-    const bool tagged = entry != demands.request.name + suffix;
+    const bool tagged = entry != name + suffix;
     Group group = tagged ? kTagged : kPlain;
-    if (!is_library_name(entry)) group = kSource;
+    if (format_by_name(entry) == Format::kOther) group = kSource;
     if (match == suffixes.end()) group = kOtherPython;
     // Python source in a library folder is a stranger, and nothing in it could tell us so.
     if (group >= kSource && tier == Tier::kSystem) continue;
     if ((group == kSource && tagged) || (group == kOtherPython && !has_python_tag(entry))) continue;
     const Version newest_first = tagged && cuda ? Version{-cuda->major, -cuda->minor} : Version{};
-    ranked.emplace(std::tuple(group, newest_first, match - suffixes.begin()), entry);
+    ranked.emplace(std::tuple(group, newest_first, match - suffixes.begin()), file);
   }
   Strings paths;
   for (const auto& [rank, entry] : ranked) paths.push_back(os::join_path(folder, entry));
@@ -110,7 +121,8 @@ std::optional<Judgement> PythonModules::judge_unread(const Candidate& candidate,
                                                      const Demands& demands) const {
   const std::string& path = candidate.path;
   const std::string& imported = python_.imported;
-  if (!imported.empty() && os::real_path(path) != os::real_path(imported)) {
+  if (!imported.empty() &&
+      os::comparable(os::real_path(path)) != os::comparable(os::real_path(imported))) {
     return Judgement{Verdict::kDisabled,
                      "cannot be loaded, as this process has imported " + imported,
                      "Give these options to the first import."};
@@ -123,7 +135,7 @@ std::optional<Judgement> PythonModules::judge_unread(const Candidate& candidate,
         "is for another Python: this one takes " + demands.request.name + python_.suffixes[0],
         "Install the package's build for this Python."};
   }
-  if (is_library_name(path)) return std::nullopt;
+  if (format_by_name(path) != Format::kOther) return std::nullopt;
   if (folder_implies_fast_math(candidate.variant) &&
       (demands.request.precise || candidate.tier == Tier::kRescue)) {
     return fast_math_refused();
@@ -150,7 +162,7 @@ Judgement PythonModules::admit(const LibraryFacts& facts, const Candidate& candi
       "Give the file the name of the Python module in it, or a plain library's if it has none."};
 }
 
-std::unique_ptr<Foreign> foreign_kind_of(const std::vector<Candidate>& files) {
+std::unique_ptr<Foreign> foreign_kind_of(const std::vector<Candidate>& files, Format format) {
   const bool for_import = std::ranges::any_of(files, [&](const Candidate& file) {
     const bool tagged = has_python_tag(file.path);
     const bool has_library_prefix = !tagged && os::file_name(file.path).starts_with("lib");
@@ -159,10 +171,10 @@ std::unique_ptr<Foreign> foreign_kind_of(const std::vector<Candidate>& files) {
     // and for torch.ops.load_library.
     if (!tagged || file.variant.empty()) return false;
     return std::ranges::none_of(
-        read_library(file.path, Depth::kLinkage).linkage.needed,
-        [](const std::string& soname) { return os::matches_any(with_frameworks({}), soname); });
+        read_library(file.path, Depth::kLinkage, format).linkage.needed,
+        [](const std::string& soname) { return is_provided(soname, with_frameworks({})); });
   });
-  if (for_import) return std::make_unique<PythonModules>();
+  if (for_import) return std::make_unique<PythonModules>(Interpreter::any(format));
   return std::make_unique<PlainLibraries>();
 }
 

@@ -34,15 +34,17 @@ class PlainLibraries : public Foreign {
 };
 
 struct Interpreter {
-  // Globs of a module's suffixes, best first. These stand for any version of Python.
-  Strings suffixes{".cpython-*.so", ".abi3.so", ".so", ".py"};
+  // Any version of Python on that system.
+  static Interpreter any(Format format);
+
+  Strings suffixes{};           // globs of a module's suffixes, best first
   std::string normal_import{};  // the file that `import NAME` would find
   std::string imported{};       // a file in use, which is then the only one that can win
 };
 
 class PythonModules : public Foreign {
  public:
-  explicit PythonModules(Interpreter python = {}) : python_(std::move(python)) {}
+  explicit PythonModules(Interpreter python) : python_(std::move(python)) {}
 
   Strings files(const Demands& demands, const std::string& folder, const Strings& entries,
                 Tier tier) const override;
@@ -60,6 +62,6 @@ class PythonModules : public Foreign {
 };
 
 // What the files of one name are, for `audit` and `explain`, which are not told.
-std::unique_ptr<Foreign> foreign_kind_of(const std::vector<Candidate>& files);
+std::unique_ptr<Foreign> foreign_kind_of(const std::vector<Candidate>& files, Format format);
 
 }  // namespace archload::host

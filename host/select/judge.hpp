@@ -15,6 +15,7 @@ struct Demands {
   const Request& request;
   const Target& target;
   ImageSwitches switches{};
+  Format format = kNativeFormat;
 };
 
 // Why it is not a sound library for that processor, if it is not.

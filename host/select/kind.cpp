@@ -6,7 +6,7 @@ namespace archload::host {
 
 Strings PluginFiles::files(const Demands& demands, const std::string& folder,
                            const Strings& entries, Tier) const {
-  return compiled_files(demands.request.name, folder, entries);
+  return compiled_files(demands.request.name, folder, entries, demands.format);
 }
 
 Judgement PluginFiles::admit(const LibraryFacts& facts, const Candidate& candidate,
@@ -28,7 +28,7 @@ Judgement PluginFiles::admit(const LibraryFacts& facts, const Candidate& candida
 }
 
 Strings with_frameworks(const Strings& more) {
-  Strings globs{"libtorch*", "libc10*"};
+  Strings globs{"libtorch*", "libc10*", "torch*.dll", "c10*.dll"};
   globs.insert(globs.end(), more.begin(), more.end());
   return globs;
 }

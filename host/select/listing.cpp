@@ -18,7 +18,8 @@ class AnyPlugin : public Kind {
                 Tier tier) const override {
     Strings paths;
     for (const std::string& entry : entries) {
-      if (is_library_name(entry) || (tier != Tier::kSystem && !is_variant_folder(entry))) {
+      if (format_by_name(entry) == kNativeFormat ||
+          (tier != Tier::kSystem && !is_variant_folder(os::comparable(entry)))) {
         paths.push_back(os::join_path(folder, entry));
       }
     }
@@ -44,7 +45,7 @@ bool declares_plugin(const std::string& source_file, const std::string& name) tr
 std::string plugin_at(const std::string& path) {
   const std::string folder = os::parent_path(path);
   const std::string entry = os::file_name(path);
-  if (is_library_name(entry)) {
+  if (format_by_name(entry) == kNativeFormat) {
     const std::optional<Manifest> manifest = read_library(path).manifest;
     return manifest && !compiled_files(manifest->name, folder, {entry}).empty() ? manifest->name
                                                                                 : "";

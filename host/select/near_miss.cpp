@@ -14,7 +14,9 @@ constexpr size_t kMostEntries = 200;
 
 Strings subfolders(const std::string& root, bool variants) {
   Strings folders = os::list_folder(root);
-  std::erase_if(folders, [&](const auto& name) { return is_variant_folder(name) != variants; });
+  std::erase_if(folders, [&](const auto& name) {
+    return is_variant_folder(os::comparable(name)) != variants;
+  });
   folders.resize(std::min(folders.size(), kMostEntries));
   for (std::string& folder : folders) folder = os::join_path(root, folder);
   return folders;
@@ -24,7 +26,8 @@ bool holds_compiled(const std::string& name, const std::string& folder) {
   const Strings entries = os::list_folder(folder);
   return !compiled_files(name, folder, entries).empty() ||
          std::ranges::any_of(entries, [&](const std::string& entry) {
-           return is_library_name(entry) && read_build_name(entry).stem == "lib" + name;
+           return format_by_name(entry) == kNativeFormat &&
+                  read_build_name(entry).stem == "lib" + name;
          });
 }
 
@@ -53,13 +56,27 @@ std::string misplaced(const std::string& name, const std::string& root) {
   return "";
 }
 
+std::string for_other_system(const std::string& name, const std::string& root) {
+  constexpr Format kOther = os::by_system(Format::kPe, Format::kElf);
+  Strings folders = subfolders(root, true);
+  folders.push_back(root);
+  for (const std::string& folder : folders) {
+    const Strings files = compiled_files(name, folder, os::list_folder(folder), kOther);
+    if (files.empty()) continue;
+    return fmt::format("{} is for {}. Install the build for {}.", files[0], system_name(kOther),
+                       system_name(kNativeFormat));
+  }
+  return "";
+}
+
 std::string misspelt(const std::string& name, const std::string& root) {
   Strings folders = subfolders(root, true);
   folders.push_back(root);
   Strings present;
   for (const std::string& folder : folders) {
     for (const std::string& entry : os::list_folder(folder)) {
-      if (entry.ends_with(".so") || entry.ends_with(".cu")) present.push_back(split(entry, ".")[0]);
+      if (os::comparable(entry).ends_with(os::kLibrarySuffix) || entry.ends_with(".cu"))
+        present.push_back(split(entry, ".")[0]);
     }
   }
   const std::string similar = closest_spelling(name, present);
@@ -74,7 +91,7 @@ std::string find_near_miss(const Request& request) {
   roots.insert(roots.end(), request.override_roots.begin(), request.override_roots.end());
   const Strings named = roots;
   if (request.roots.empty()) roots.push_back(default_root());
-  for (const auto explain : {misplaced, misspelt}) {
+  for (const auto explain : {misplaced, for_other_system, misspelt}) {
     for (const std::string& root : roots) {
       if (std::string slip = explain(request.name, root); !slip.empty()) return slip;
     }

@@ -54,10 +54,10 @@ class PyTorch {
  public:
   // The one in this process, or else the one that the chain leads to.
   static std::optional<PyTorch> in_use(const DependencyChain& chain) {
-    for (const char* core : {"libc10.so", "libtorch_cpu.so"}) {
+    for (const std::string& core : {unnumbered_file("c10"), unnumbered_file("torch_cpu")}) {
       if (const auto path = os::loaded_library_path(core)) return PyTorch(os::parent_path(*path));
       for (const Dependency& library : chain) {
-        if (library.soname == core && !library.path.empty()) {
+        if (same_library_name(library.soname, core) && !library.path.empty()) {
           return PyTorch(os::parent_path(library.path));
         }
       }
@@ -83,8 +83,8 @@ class PyTorch {
   }
 
   bool serves(const Backend& backend) const {
-    return os::is_file(path_of(fmt::format("libtorch_{}.so", backend.suffix))) ||
-           os::is_file(path_of(fmt::format("libc10_{}.so", backend.suffix)));
+    return os::is_file(path_of(unnumbered_file(fmt::format("torch_{}", backend.suffix)))) ||
+           os::is_file(path_of(unnumbered_file(fmt::format("c10_{}", backend.suffix))));
   }
 
   const char* devices() const {
@@ -96,7 +96,7 @@ class PyTorch {
 
   // 0 if unknown.
   int cuda_major() const {
-    const LibraryFacts facts = read_library(path_of("libc10_cuda.so"), Depth::kLinkage);
+    const LibraryFacts facts = read_library(path_of(unnumbered_file("c10_cuda")), Depth::kLinkage);
     for (const std::string& soname : facts.linkage.needed) {
       if (cuda_major_of(soname) != 0) return cuda_major_of(soname);
     }
@@ -134,7 +134,8 @@ Judgement explain_own_library(const std::string& soname, const std::optional<PyT
   if (os::is_file(torch->path_of(soname))) {
     return {Verdict::kMissingLibrary,
             fmt::format("needs {}, which {} has, but has not loaded", soname, torch->name()),
-            fmt::format("Load {} first, or put its folder on the RPATH.", torch->path_of(soname))};
+            fmt::format("Load {} first, or put its folder on {}.", torch->path_of(soname),
+                        os::by_system("the RPATH", "PATH"))};
   }
   for (const Backend& backend : kBackends) {
     if (contains(split(soname, "_."), backend.suffix) && !torch->serves(backend)) {

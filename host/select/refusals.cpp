@@ -124,7 +124,8 @@ Judgement explain_refusal(const DependencyChain& chain, const os::LoaderError& e
                           const Strings& site_packages) {
   if (const std::optional<Judgement> cause = diagnose(chain)) return *cause;
   if (error.refusal == os::Refusal::kMissingFile && error.file != chain[0].path) {
-    return {Verdict::kMissingLibrary, std::string("needs ") + error.what(), error.remedy};
+    const char* start = error.file.empty() ? "cannot be loaded, as " : "needs ";
+    return {Verdict::kMissingLibrary, start + std::string(error.what()), error.remedy};
   }
   const Dependency* const named = find_file(chain, error.file);
   const Dependency& refused = named != nullptr ? *named : chain[0];
@@ -136,6 +137,7 @@ Judgement explain_refusal(const DependencyChain& chain, const os::LoaderError& e
                   error.reason),
       error.remedy};
   if (error.refusal != os::Refusal::kMissingSymbol) return judgement;
+  if (error.symbol.empty()) return find_missing_import(chain, Providers::kAll).value_or(judgement);
 
   if (std::optional<Judgement> cause = blame_pytorch_for_symbol(chain, error.symbol)) {
     if (!is_first) cause->detail = fmt::format("needs {}, which {}", error.file, cause->detail);

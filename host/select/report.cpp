@@ -1,4 +1,5 @@
 #include "select/report.hpp"
+#include "os/system.hpp"
 
 namespace archload::host {
 namespace {
@@ -30,9 +31,9 @@ std::string nothing_found(const Report& report) {
         report.plugin, report.forced_variant);
   }
   return fmt::format(
-      "{0} was not found: no {0}.so or source for it is in any folder searched. Install it, or "
+      "{0} was not found: no {0}{1} or source for it is in any folder searched. Install it, or "
       "name the folder that holds its variants as a root (ARCHLOAD_PATH).",
-      report.plugin);
+      report.plugin, os::kLibrarySuffix);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "os/files.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
+#include "os/system.hpp"
 
 namespace archload::host {
 namespace {
@@ -14,7 +15,7 @@ constexpr size_t kLongestName = 200;
 
 std::string parse_variant(std::string_view typed, std::string_view source) {
   std::string_view folder = trim(typed);
-  while (folder.ends_with('/')) folder.remove_suffix(1);
+  folder = folder.substr(0, folder.find_last_not_of(os::kSlashes) + 1);
   if (lowercase(folder) == "generic") return "generic";
   if (const std::optional<Arch> arch = Arch::parse(folder)) return arch->folder();
   fail(ARCHLOAD_INVALID_ARGUMENT,
@@ -109,13 +110,14 @@ std::string prefix_above(const std::string& root) { return os::parent_path(os::p
 
 // The host can be installed as links. Its tree is by the first of its names where `wanted` exists.
 std::string own_root_with(std::string (*wanted)(const std::string& root)) {
-  const bool in_program = os::own_module_path() == os::executable_path();
+  // Windows has the host's DLL beside the programs.
+  const bool in_bin = os::by_system(os::own_module_path() == os::executable_path(), true);
   std::string root;
   for (const std::string& name : os::own_module_names()) {
     for (const std::string& folder :
          {os::real_path(os::parent_path(name)), os::parent_path(name)}) {
-      root = in_program ? os::join_path(os::parent_path(folder), "lib/archload")
-                        : os::join_path(folder, "archload");
+      root = in_bin ? os::join_path(os::parent_path(folder), "lib/archload")
+                    : os::join_path(folder, "archload");
       if (os::is_folder(wanted(root))) return root;
     }
   }
@@ -133,10 +135,10 @@ bool is_plugin_name(std::string name) {
 void require_plugin_name(const std::string& name) {
   if (is_plugin_name(name)) return;
   const char* remedy = "A name is letters, digits, '_' and '-'.";
-  if (name.find('/') != std::string::npos) {
+  if (name.find_first_of(os::kSlashes) != std::string::npos) {
     remedy = "It holds a slash: give the name alone, and its folder as a root.";
   } else if (name.find('.') != std::string::npos) {
-    remedy = "Give the name without a suffix such as .so.";
+    remedy = "Give the name without a suffix such as .so or .dll.";
   }
   fail(ARCHLOAD_INVALID_ARGUMENT, "{} is not a plugin's name. {}", in_quotes(name), remedy);
 }

@@ -107,8 +107,8 @@ class Search {
     std::map<std::pair<bool, Arch>, std::string, std::greater<>> ranked;
     for (const std::string& root : roots) {
       for (const std::string& entry : list(root).entries) {
-        if (const std::optional<Arch> arch = Arch::from_folder(entry)) {
-          ranked[{target_.gpu >= arch->capability, *arch}] = entry;
+        if (const std::optional<Arch> arch = Arch::from_folder(folded(entry, system_.format()))) {
+          ranked[{target_.gpu >= arch->capability, *arch}] = arch->folder();
         }
       }
     }
@@ -119,9 +119,11 @@ class Search {
 
   bool search_variant(const Strings& roots, const std::string& variant, Tier tier) {
     return std::all_of(roots.begin(), roots.end(), [&](const std::string& root) {
-      const std::string path = os::join_path(root, variant);
-      if (contains(list(root).entries, variant)) return search_folder({path, variant, tier});
-      if (!forced_.empty()) searched_.push_back(path + " (does not exist)");
+      for (const std::string& entry : list(root).entries) {
+        if (folded(entry, system_.format()) != variant) continue;
+        return search_folder({os::join_path(root, entry), variant, tier});
+      }
+      if (!forced_.empty()) searched_.push_back(os::join_path(root, variant) + " (does not exist)");
       return true;
     });
   }
@@ -141,8 +143,8 @@ class Search {
     searched_.push_back(folder.path);
     if (folder.tier == Tier::kArch || folder.tier == Tier::kGeneric)
       source_folders_.push_back(folder);
-    const Strings paths =
-        kind_.files({request_, target_}, folder.path, listing.entries, folder.tier);
+    const Strings paths = kind_.files({request_, target_, {}, system_.format()}, folder.path,
+                                      listing.entries, folder.tier);
     return std::all_of(paths.begin(), paths.end(), [&](const std::string& path) {
       return offer({path, folder.variant, folder.tier});
     });
@@ -201,10 +203,10 @@ Strings search(const Request& request, const Kind& kind, const System& system, c
   return Search(request, kind, system, target, visit).run();
 }
 
-std::vector<Candidate> files_under_roots(const Request& request, const Kind& kind) {
+std::vector<Candidate> files_under_roots(const Request& request, const Kind& kind, Format format) {
   std::vector<Candidate> files;
   // For the CPU, the tiers between them reach every variant folder.
-  search(request, kind, Bundle(), Target{}, [&](Candidate candidate) {
+  search(request, kind, Bundle(format), Target{}, [&](Candidate candidate) {
     if (candidate.tier != Tier::kSource) files.push_back(std::move(candidate));
     return true;
   });

@@ -19,7 +19,7 @@ Strings search(const Request& request, const Kind& kind, const System& system, c
                const std::function<bool(Candidate)>& visit);
 
 // Every compiled file of a kind under the request's roots, whichever target it is for.
-std::vector<Candidate> files_under_roots(const Request& request, const Kind& kind);
+std::vector<Candidate> files_under_roots(const Request& request, const Kind& kind, Format format);
 
 // The roots in order: each of ARCHLOAD_PATH, then the application's or else the default.
 Strings all_roots(const Request& request);

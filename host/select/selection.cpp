@@ -39,7 +39,8 @@ Judgement judge_for_all(const Facts& facts, const Candidate& candidate, const Re
   }
   Judgement first;
   for (const Target& target : targets) {
-    Judgement judgement = kind.admit(facts, candidate, {request, target, system.switches()});
+    Judgement judgement =
+        kind.admit(facts, candidate, {request, target, system.switches(), system.format()});
     if (judgement.verdict == Verdict::kNoImage && !facts.code_from.empty()) {
       judgement.detail += ", in " + join(facts.code_from, " and ");
     }
@@ -63,7 +64,7 @@ Strings notes_on(const Request& request) {
 
 Judgement try_candidate(const Candidate& candidate, const Request& request, Kind& kind,
                         const System& system, std::span<const Target> targets, Mode mode) {
-  const Demands demands{request, targets[0], system.switches()};
+  const Demands demands{request, targets[0], system.switches(), system.format()};
   if (std::optional<Judgement> settled = kind.judge_unread(candidate, demands)) return *settled;
   const auto try_library = [&](const std::string& path) {
     // As a rescue, fast math would be refused.

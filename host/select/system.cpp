@@ -21,7 +21,7 @@ ImageSwitches image_switches() {
 }
 
 LibraryFacts System::read(const std::string& path, Depth depth) const {
-  return read_library(path, depth);
+  return read_library(path, depth, format_);
 }
 
 DependencyChain ThisProcess::dependencies_of(const std::string& path, const Linkage& linkage,
@@ -39,9 +39,14 @@ DependencyChain Bundle::dependencies_of(const std::string& path, const Linkage& 
                                         const Strings& provided) const {
   return follow_dependencies(path, linkage, [&](Dependency& next, const DependencyChain& chain) {
     next.supplier = Supplier::kUnknown;
-    if (os::matches_any(provided, next.soname)) return;
+    if (is_provided(next.soname, provided)) return;
     Strings paths;
-    if (follows_origin(next.soname)) {
+    if (format() == Format::kPe) {
+      const std::string folder = os::parent_path(path);
+      for (const std::string& entry : os::list_folder(folder)) {
+        if (same_library_name(entry, next.soname)) paths.push_back(os::join_path(folder, entry));
+      }
+    } else if (follows_origin(next.soname)) {
       paths.push_back(os::normal_path(expand_origin(next.soname, chain[next.needed_by].path)));
     } else if (next.soname.find('/') == std::string::npos) {
       for (const auto folders : {rpath_folders, runpath_folders}) {

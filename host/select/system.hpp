@@ -11,8 +11,11 @@ namespace archload::host {
 
 class System {
  public:
+  explicit System(Format format = kNativeFormat) : format_(format) {}
   virtual ~System() = default;
 
+  // Of the libraries that it loads.
+  Format format() const { return format_; }
   virtual LibraryFacts read(const std::string& path, Depth depth) const;
   // `provided` holds globs of the libraries that count as present.
   virtual DependencyChain dependencies_of(const std::string& path, const Linkage& linkage,
@@ -22,6 +25,9 @@ class System {
   // The processor that a file with these facts must be for.
   virtual std::string machine_for(const LibraryFacts& facts) const { return facts.machine; }
   virtual ImageSwitches switches() const { return {}; }
+
+ private:
+  Format format_;
 };
 
 class ThisProcess : public System {
@@ -38,10 +44,12 @@ class ThisProcess : public System {
   Strings site_packages_;
 };
 
-// Files that ship together, and find each other from $ORIGIN. Nothing of this machine counts, so
-// whatever else they need is unknown, never missing.
+// Files that ship together, and find each other from $ORIGIN, or on Windows by lying in one folder.
+// Nothing of this machine counts, so whatever else they need is unknown, never missing.
 class Bundle : public System {
  public:
+  using System::System;
+
   DependencyChain dependencies_of(const std::string& path, const Linkage& linkage,
                                   const Strings& provided) const override;
 

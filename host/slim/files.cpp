@@ -125,7 +125,9 @@ class FileSlimmer {
     for (const std::string& name : dropped_) {
       const std::string folder = os::parent_path(tree_.path_of(name));
       if (!os::can_write(folder)) job_.refuse("this user cannot write in " + folder);
+      os::require_replaceable(tree_.path_of(name));
     }
+    for (const auto& [name, staged] : staged_) os::require_replaceable(tree_.path_of(name));
     require_unchanged();
     job_.monitor("Publishing", 0);  // the last chance to stop
     for (const auto& [name, staged] : staged_) os::replace_file(staged, tree_.path_of(name));

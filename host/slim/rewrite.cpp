@@ -24,8 +24,7 @@ void require(bool holds, const char* otherwise) {
 
 // All of a file's containers, by where they start.
 struct Layout {
-  explicit Layout(const Bytes& file)
-      : bytes(file), facts(read_library(file, Depth::kEverything, Formats::kAll)) {
+  explicit Layout(const Bytes& file) : bytes(file), facts(read_any_library(file)) {
     require(!facts.defect && facts.code.complete, "its device code cannot be read");
     for (const Container& each : facts.code.containers) containers[each.offset] = each;
     for (const Container& each : read_further_containers(*open_object_file(file))) {

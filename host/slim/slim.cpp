@@ -1,7 +1,6 @@
 #include "slim/slim.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "audit/gpu_lists.hpp"
 #include "base/error.hpp"
@@ -53,17 +52,18 @@ std::string resolve_output(const SlimOptions& options, const std::string& input)
   if (trim(typed).empty()) fail(ARCHLOAD_INVALID_ARGUMENT, "--output is empty.");
   std::string output = os::absolute_path(typed);
   const bool of_folder = os::is_folder(input);
-  const bool names_a_folder = typed.ends_with('/') || os::is_folder(output) ||
+  const bool names_a_folder = os::comparable(typed).ends_with('/') || os::is_folder(output) ||
                               (audit::is_wheel(options.path) && !audit::is_wheel(output));
   if (!of_folder && names_a_folder) output = os::join_path(output, os::file_name(options.path));
 
   const std::string real = resolve_new(output);
-  if (real == input) {
+  const std::optional<std::string> inside = os::path_below(input, real);
+  if (inside == "") {
     fail(ARCHLOAD_INVALID_ARGUMENT,
          "With --output {}, the result is the input itself. To replace it, use --in-place.",
          printable(typed));
   }
-  if (real.starts_with(os::join_path(input, "") + (input == "/" ? "" : "/"))) {
+  if (inside) {
     fail(ARCHLOAD_INVALID_ARGUMENT, "--output {} is inside the input. Choose a place outside it.",
          printable(typed));
   }
@@ -86,7 +86,7 @@ class FoldersAbove {
     os::make_folders(os::parent_path(output), os::Access::kByUmask);
   }
   ~FoldersAbove() {
-    for (const std::string& path : made_) std::remove(path.c_str());
+    for (const std::string& path : made_) os::remove_if_empty(path);
   }
   FoldersAbove(const FoldersAbove&) = delete;
   FoldersAbove& operator=(const FoldersAbove&) = delete;

@@ -49,9 +49,8 @@ void Tree::walk(const Job& job, const std::string& folder, uint64_t depth) {
 
 void Tree::follow_link(const std::string& name) {
   const std::string target = os::real_path(path_of(name));
-  if ((target + "/").starts_with(root + "/")) {
-    const std::string inside = target.substr(std::min(target.size(), root.size() + 1));
-    pinned_folders.insert({inside, os::parent_path(inside)});
+  if (const std::optional<std::string> inside = os::path_below(root, target)) {
+    pinned_folders.insert({*inside, os::parent_path(*inside)});
   } else if (os::is_folder(target) || audit::is_library_file_name(os::file_name(name))) {
     links_outside.push_back(name);
   }

@@ -43,12 +43,15 @@ class WheelSlimmer {
 
     const std::string result = staging_.new_path();
     write_archive(result);
-    const ZipArchive written(result, kDoing);
+    ZipArchive written(result, kDoing);
     check_archive(written);
     measure(decisions, written);
     if (job_.options.dry_run) return outcome_;
 
     if (os::identify(job_.input) != identity_) job_.refuse("it changed while it was being read");
+    // Windows replaces no file that is open.
+    zip_.close();
+    written.close();
     os::flush_to_disk(result);
     os::copy_permissions(job_.input, result);
     publish(job_, result);
@@ -199,7 +202,7 @@ class WheelSlimmer {
 
   const Job& job_;
   const std::optional<os::FileIdentity> identity_;
-  const ZipArchive zip_;
+  ZipArchive zip_;
   const ZipEntry& record_;
   Staging staging_;
   Outcome outcome_;

@@ -1,7 +1,7 @@
 #include "verify/device_memory.hpp"
 
-#include <cstdlib>
 #include <cstring>
+#include <new>
 
 #include "base/error.hpp"
 #include "cuda/driver.hpp"
@@ -24,6 +24,8 @@ void require(const char* function, Args... args) {
 
 void free_on_gpu(void* block) { call_driver("cuMemFree_v2", block); }
 
+void free_on_cpu(void* block) { operator delete(block, std::align_val_t{kAlignment}); }
+
 }  // namespace
 
 DeviceMemory::DeviceMemory(archload_device device) : on_gpu_(device.type == ARCHLOAD_DEVICE_CUDA) {
@@ -37,10 +39,10 @@ DeviceMemory::DeviceMemory(archload_device device) : on_gpu_(device.type == ARCH
 
 void* DeviceMemory::allocate(size_t bytes) {
   bytes = (bytes / kAlignment + 1) * kAlignment;
-  void* block = on_gpu_ ? nullptr : std::aligned_alloc(kAlignment, bytes);
+  void* block = on_gpu_ ? nullptr : operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
   if (on_gpu_) require("cuMemAlloc_v2", &block, bytes);
   if (block == nullptr) fail(ARCHLOAD_OUT_OF_MEMORY, "cannot allocate {} bytes", bytes);
-  return blocks_.emplace_back(block, on_gpu_ ? free_on_gpu : std::free).get();
+  return blocks_.emplace_back(block, on_gpu_ ? free_on_gpu : free_on_cpu).get();
 }
 
 void* DeviceMemory::upload(const std::vector<unsigned char>& bytes) {

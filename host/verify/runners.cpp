@@ -32,7 +32,9 @@ std::string Runner::variant_text() const {
   if (text.empty()) text = candidate.tier == Tier::kSystem ? "system" : "root";
   const std::string file = os::file_name(candidate.path);
   const size_t tags = file.find('.');
-  return file.ends_with(".so") ? text + file.substr(tags, file.size() - 3 - tags) : text;
+  return os::comparable(file).ends_with(os::kLibrarySuffix)
+             ? text + file.substr(tags, file.rfind('.') - tags)
+             : text;
 }
 
 bool Runner::is_broken() const {

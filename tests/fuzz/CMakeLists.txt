@@ -14,7 +14,8 @@ add_library(readers STATIC ${readers} properties.cpp image_properties.cpp forged
   "${top}/host/audit/unpacker.cpp" "${top}/host/slim/plan.cpp" "${top}/host/slim/rewrite.cpp"
   "${top}/host/select/coverage.cpp"
   "${top}/host/base/target.cpp" "${top}/host/base/text.cpp"
-  "${top}/host/os/files.cpp" "${top}/host/os/links.cpp" "${top}/host/os/process.cpp")
+  "${top}/host/os/files.cpp" "${top}/host/os/links.cpp"
+  "${top}/host/os/linux/files.cpp" "${top}/host/os/linux/process.cpp")
 target_include_directories(readers PUBLIC "${top}/include" "${top}/host" "${top}/tests")
 target_link_libraries(readers PUBLIC Boost::filesystem fmt::fmt lz4 zstd ${CMAKE_DL_LIBS})
 

@@ -16,9 +16,7 @@ namespace {
 using namespace archload::host;
 using slim::Gpus;
 
-LibraryFacts facts_of(const Bytes& bytes) {
-  return read_library(bytes, Depth::kEverything, Formats::kAll);
-}
+LibraryFacts facts_of(const Bytes& bytes) { return read_any_library(bytes); }
 
 slim::Plan plan_for(const Bytes& bytes, const Gpus& gpus) {
   const LibraryFacts facts = facts_of(bytes);
@@ -86,7 +84,7 @@ bool check_pe(std::string_view file) {
     require(!facts.defect->detail.empty() && facts.flaw, "a defect is described");
     return false;
   }
-  require(read_library(bytes, Depth::kLinkage, Formats::kAll).linkage == facts.linkage,
+  require(read_library(bytes, Depth::kLinkage, facts.format).linkage == facts.linkage,
           "reading less finds the same dependencies");
   check_device_code(facts.code, file.size());
   try {

@@ -49,11 +49,11 @@ TEST_F(Calls, TheSchemaComesFromTheSignature) {
 }
 
 TEST_F(Calls, DefaultsAndOptionalArguments) {
-  EXPECT_EQ(echo(3), "3 0.5 1 a, b none -1 (nil)");
-  EXPECT_EQ(echo(3, 2), "3 2 1 a, b none -1 (nil)");
+  EXPECT_EQ(echo(3), "3 0.5 1 a, b none -1 0");
+  EXPECT_EQ(echo(3, 2), "3 2 1 a, b none -1 0");
   EXPECT_EQ(echo(-4, 1.5F, false, std::string("x"), TensorView(numbers, cpu(), {2, 3}), 9),
-            "-4 1.5 0 x [2, 3] 9 (nil)");
-  EXPECT_EQ(echo(0, 1.0, true, "y", std::nullopt, std::optional<int>(5)), "0 1 1 y none 5 (nil)");
+            "-4 1.5 0 x [2, 3] 9 0");
+  EXPECT_EQ(echo(0, 1.0, true, "y", std::nullopt, std::optional<int>(5)), "0 1 1 y none 5 0");
 }
 
 TEST_F(Calls, TheStreamReachesThePlugin) {
@@ -65,7 +65,7 @@ TEST_F(Calls, TheStreamReachesThePlugin) {
 
 TEST_F(Calls, Keywords) {
   EXPECT_EQ(echo_by_name({to_value(7), to_value(2), to_value(out)}, {"limit", "count", "out"}),
-            "2 0.5 1 a, b none 7 (nil)");
+            "2 0.5 1 a, b none 7 0");
   EXPECT_MENTIONS(echo_by_name({to_value(out), to_value(1), to_value(2)}, {"count"}),
                   "'count' is given twice");
   EXPECT_MENTIONS(echo_by_name({to_value(out), to_value(1)}, {"cuont"}), "no argument 'cuont'");

@@ -68,7 +68,9 @@ TEST(Choosing, DoubtNeverRejects) {
 }
 
 TEST(Choosing, TheContainerThatLinkingAddsServesNothing) {
-  for (const Arguments& flags : {Arguments{}, Arguments{"-Wl,-z,norelro", "-O2"}}) {
+  for (const Arguments& flags :
+       {Arguments{},
+        Arguments{kOnWindows ? "-Wl,--image-base,0x70000000" : "-Wl,-z,norelro", "-O2"}}) {
     const TempDir dir;
     FakePlugin{.containers = {},
                .extra_source = device_code_source({{"sass 90a"}}, {"sass 75"}),
@@ -146,13 +148,13 @@ TEST(Choosing, AFallbackThatLacksAnOpKeepsTheFirstFailureInView) {
 
   const Error demanded =
       error_of([&] { open("demo", rooted(dir.path(), {.required_ops = {"rare"}})).load(cpu()); });
-  EXPECT_MENTIONS(first_line(demanded.what()), "sm100/demo.so is empty");
+  EXPECT_MENTIONS(first_line(demanded.what()), native("sm100/demo.so is empty"));
   EXPECT_MENTIONS(demanded.what(), "missing-op", "lacks the required op rare");
 
   const Error called =
       error_of([&] { call_for_int(open("demo", rooted(dir.path())), cpu(), "rare"); });
   EXPECT_EQ(called.code(), ARCHLOAD_NO_SUCH_OP);
-  EXPECT_MENTIONS(called.what(), "no op 'rare'", "sm100/demo.so is empty", "identify");
+  EXPECT_MENTIONS(called.what(), "no op 'rare'", native("sm100/demo.so is empty"), "identify");
 }
 
 TEST(Choosing, AFallbackGivesOneWarningAndStrictModeRefusesIt) {
@@ -168,12 +170,12 @@ TEST(Choosing, AFallbackGivesOneWarningAndStrictModeRefusesIt) {
   for (const int index : {0, 1, 0}) EXPECT_EQ(call_for_int(plugin, cuda(index)), 1);
   ASSERT_EQ(log.warnings.size(), 1U);
   EXPECT_MENTIONS(log.warnings[0], "falls back to " + dir / "generic/demo.so",
-                  "sm90/demo.so is text");
+                  native("sm90/demo.so is text"));
   EXPECT_EQ(listing(dir, plugin.report(cuda(0)))[0], "sm90/demo.so arch not-a-library");
 
   const Error strict =
       error_of([&] { open("demo", rooted(dir.path(), {.strict = true})).load(cuda(0)); });
-  EXPECT_MENTIONS(first_line(strict.what()), "sm90/demo.so is text");
+  EXPECT_MENTIONS(first_line(strict.what()), native("sm90/demo.so is text"));
 }
 
 TEST(Choosing, AStrangerOfTheSameNameNeverRuns) {
@@ -184,9 +186,11 @@ TEST(Choosing, AStrangerOfTheSameNameNeverRuns) {
   FakePlugin{.extra_source = mark}.build(dir / "cwd/demo.so");
   copy_file(dir / "cwd/demo.so", dir / "cwd/relative/demo.so");
 
+  std::string list;
+  for (const std::string& entry : Names{"", ".", "relative", dir / "system"})
+    list += entry + kListSeparator;
   const Result result =
-      run_archload({"load", "demo", "--gpu", "cpu"},
-                   {{{"LD_LIBRARY_PATH", ":.:relative:" + dir / "system" + ":"}}, dir / "cwd"});
+      run_archload({"load", "demo", "--gpu", "cpu"}, {{{kLibraryPath, list}}, dir / "cwd"});
   EXPECT_EQ(result.status, 1);
   EXPECT_MENTIONS(result.out, "has no archload manifest", "is the plugin 'other'");
   EXPECT_OMITS(result.out, "cwd");

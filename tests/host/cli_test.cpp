@@ -79,7 +79,7 @@ TEST(Command, InspectShowsAnyLibrary) {
   const json facts = json_of({"inspect", path}, 0);
   EXPECT_TRUE(facts["manifest"].is_null());
   EXPECT_TRUE(facts["machine"] == "x86-64" || facts["machine"] == "aarch64");
-  EXPECT_EQ(facts["needed"][0], "libm.so.6");
+  EXPECT_EQ(facts["needed"][0], kOnWindows ? "KERNEL32.dll" : "libm.so.6");
   EXPECT_EQ(facts["images"],
             json::parse(R"([{"kind": "sass", "arch": "90a", "count": 2, "bytes": 64},
                                              {"kind": "sass", "arch": "100f", "count": 1, "bytes": 32},
@@ -88,6 +88,7 @@ TEST(Command, InspectShowsAnyLibrary) {
 }
 
 TEST(Command, TextFromFilesCannotReachTheTerminalOrBreakTheJson) {
+  if (kOnWindows) GTEST_SKIP() << "needs a file system that takes any bytes as a name";
   const TempDir dir;
   const std::string nasty = "\033[2J\"\\\n\xff\xc2\x9b\xe2\x80\xae";
   const std::string root = dir / ("caf\xc3\xa9" + nasty);

@@ -1,6 +1,5 @@
 // Files that must be named for what they are, and never loaded.
 #include <elf.h>
-#include <sys/stat.h>
 
 #include <cstring>
 
@@ -34,11 +33,11 @@ TEST_F(DamagedFiles, WhatIsNotALibraryIsNamed) {
   EXPECT_MENTIONS(refusal_of("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"),
                   "not-a-library:", "Git LFS pointer", "git lfs pull");
   EXPECT_MENTIONS(refusal_of("<html>404</html>\n"), "not-a-library:", "is text");
-  EXPECT_MENTIONS(refusal_of("MZ\x90" + std::string(200, '\0')), "not-a-library:", "Windows");
+  EXPECT_MENTIONS(refusal_of((kOnWindows ? "\177ELF" : "MZ\x90") + std::string(200, '\0')),
+                  "not-a-library:", kOnWindows ? "is a Linux binary" : "is a Windows binary");
   EXPECT_MENTIONS(refusal_of("\xcf\xfa\xed\xfe" + std::string(200, '\1')),
                   "not-a-library:", "macOS");
-  EXPECT_MENTIONS(refusal_of(read_file(ARCHLOAD_TEST_BUILD_DIR "/bin/archload")),
-                  "not-a-library:", "is a program");
+  EXPECT_MENTIONS(refusal_of(read_file(kCommand)), "not-a-library:", "is a program");
 }
 
 TEST_F(DamagedFiles, ADownloadCutShortAnywhere) {
@@ -56,10 +55,15 @@ TEST_F(DamagedFiles, ADownloadCutShortAnywhere) {
 
 TEST_F(DamagedFiles, AnotherProcessorsBuildNamesBoth) {
   std::string content = sound_content();
-  char& machine = content[offsetof(Elf64_Ehdr, e_machine)];
-  machine = static_cast<char>(machine == EM_X86_64 ? EM_AARCH64 : EM_X86_64);
+  const size_t pe_header = content.find(std::string("PE\0\0", 4));
+  if (kOnWindows) {
+    content.replace(pe_header + 4, 2, "\x64\xaa");
+  } else {
+    char& machine = content[offsetof(Elf64_Ehdr, e_machine)];
+    machine = static_cast<char>(machine == EM_X86_64 ? EM_AARCH64 : EM_X86_64);
+  }
   EXPECT_MENTIONS(refusal_of(content), "wrong-cpu:", "aarch64", "x86-64");
-  content[EI_CLASS] = ELFCLASS32;
+  content[kOnWindows ? pe_header + 25 : EI_CLASS] = 1;  // PE's magic number is then 0x10b
   EXPECT_MENTIONS(refusal_of(content), "wrong-cpu:", "32-bit");
 }
 
@@ -82,7 +86,12 @@ TEST_F(DamagedFiles, AManifestThatMakesNoSense) {
 
 TEST_F(DamagedFiles, AnEntryThatRefusesLetsTheNextBeTried) {
   FakePlugin{.flags = {"-DTABLE=0"}}.build(dir / "sm100/demo.so");
-  FakePlugin{.extra_source = "int absent(); void* use = absent;"}.build(dir / "generic/demo.so");
+  // A DLL can link only with what is there, so that is taken away afterwards.
+  const Arguments link{build_library(dir / "generic/helper.so", "void absent(void) {}")};
+  FakePlugin{.extra_source = "void absent(); void* use = absent;",
+             .flags = kOnWindows ? link : Arguments{}}
+      .build(dir / "generic/demo.so");
+  build_library(link[0], "void other(void) {}");
   FakePlugin{.id = "3"}.build(path);
   const LogCapture log;
   const Plugin plugin = open("demo", rooted(dir.path()));
@@ -90,33 +99,9 @@ TEST_F(DamagedFiles, AnEntryThatRefusesLetsTheNextBeTried) {
   EXPECT_EQ(listing(dir, plugin.report(cpu())),
             (Names{"sm100/demo.so arch load-failed", "generic/demo.so generic load-failed",
                    "demo.so generic ok"}));
-  EXPECT_MENTIONS(plugin.report(cpu()).text(), "refused this host", "undefined symbol: absent");
+  EXPECT_MENTIONS(plugin.report(cpu()).text(), "refused this host",
+                  kOnWindows ? "needs absent from " + link[0] : "undefined symbol: absent");
   EXPECT_EQ(log.warnings.size(), 1U);
-}
-
-TEST_F(DamagedFiles, NoPermission) {
-  const Arguments command{"load", "demo", "--gpu", "cpu", "--root", dir.path()};
-  chmod(FakePlugin{}.build(dir / "sm100/demo.so").c_str(), 0);
-  EXPECT_MENTIONS(run_archload(command, {.unprivileged = true}).out, "unreadable",
-                  "Permission denied");
-  chmod((dir / "sm100").c_str(), 0);
-  EXPECT_MENTIONS(run_archload(command, {.unprivileged = true}).first_line(),
-                  "sm100 cannot be listed");
-  chmod((dir / "sm100").c_str(), 0700);
-}
-
-TEST_F(DamagedFiles, AFileReplacedAfterLoadingIsJudgedAsTheCodeThatRuns) {
-  FakePlugin{.id = "1", .math = "fast"}.build(path);
-  EXPECT_EQ(call_for_int(open("demo", rooted(dir.path())), cpu()), 1);
-  remove_all(path);
-  FakePlugin{.id = "2"}.build(path);
-  const LogCapture log;
-  EXPECT_EQ(call_for_int(open("demo", rooted(dir.path())), cpu()), 1);
-  ASSERT_EQ(log.warnings.size(), 1U);
-  EXPECT_MENTIONS(log.warnings[0], "has changed since");
-  EXPECT_MENTIONS(
-      error_of([&] { open("demo", rooted(dir.path(), {.precise = true})).load(cpu()); }).what(),
-      "fast math");
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ inline Options rooted(const std::string& root, Options options = {}) {
 }
 
 inline std::string relative_to(const TempDir& dir, const std::string& path) {
-  return path.starts_with(dir.path()) ? path.substr(dir.path().size() + 1) : path;
+  return path.starts_with(dir.path()) ? as_on_linux(path.substr(dir.path().size() + 1)) : path;
 }
 
 inline std::string chosen_in(const TempDir& dir, const Report& report) {
@@ -63,11 +63,11 @@ Error error_of(Body body) {
 
 class ScopedVariable {
  public:
-  ScopedVariable(const char* name, const std::string& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
+  ScopedVariable(const char* name, const std::string& value)
+      : name_(name), old_(get_variable(name)) {
+    set_variable(name, value);
   }
-  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+  ~ScopedVariable() { set_variable(name_, old_); }
   ScopedVariable(const ScopedVariable&) = delete;
   ScopedVariable& operator=(const ScopedVariable&) = delete;
 

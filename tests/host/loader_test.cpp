@@ -1,5 +1,5 @@
 // The system loader: where it looks, and what its refusals mean.
-#include "os/loader.hpp"
+#include "os/linux/loader.hpp"
 
 #include <elf.h>
 
@@ -7,7 +7,7 @@
 
 #include "host/helpers.hpp"
 #include "os/links.hpp"
-#include "os/loader_errors.hpp"
+#include "os/linux/loader_errors.hpp"
 
 namespace archload::test {
 namespace {
@@ -154,12 +154,12 @@ TEST_F(Loader, RefusalsOfOtherSystemsAreKnownByTheirWords) {
       {"cannot open shared object file: Operation not permitted", "policy"},
       {"cannot create shared object descriptor: Cannot allocate memory", "memory"}};
   for (const auto& [reason, remedy] : refusals) {
-    const host::os::LoaderError error("/odd: name/lib.so: " + reason);
+    const host::os::LoaderError error = host::os::read_refusal("/odd: name/lib.so: " + reason);
     EXPECT_EQ(error.file, "/odd: name/lib.so");
     EXPECT_EQ(error.reason, reason);
     EXPECT_MENTIONS(error.remedy, remedy);
   }
-  EXPECT_MENTIONS(host::os::LoaderError("lib.so: something new").remedy, "LD_DEBUG");
+  EXPECT_MENTIONS(host::os::read_refusal("lib.so: something new").remedy, "LD_DEBUG");
 }
 
 TEST_F(Loader, AFileThatItPassesOverIsNotCalledAbsent) {

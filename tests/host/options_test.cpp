@@ -92,9 +92,10 @@ TEST_F(OptionsTest, SourceIsNotCompiledWhenJitIsOff) {
 }
 
 TEST_F(OptionsTest, PathVariableAsPeopleTypeIt) {
-  const ScopedVariable home("HOME", dir.path());
-  for (const std::string& typed :
-       {dir / "", " " + dir.path() + " : ", "/absent::" + dir / "/", std::string("~")}) {
+  const ScopedVariable home(kOnWindows ? "USERPROFILE" : "HOME", dir.path());
+  const std::string next = kListSeparator;
+  for (const std::string& typed : {dir / "", " " + dir.path() + " " + next + " ",
+                                   "/absent" + next + next + dir / "/", std::string("~")}) {
     const ScopedVariable path("ARCHLOAD_PATH", typed);
     EXPECT_EQ(open("demo").explain("sm90").chosen()->path, dir / "sm90/demo.so") << typed;
   }

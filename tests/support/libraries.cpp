@@ -47,6 +47,11 @@ std::string image_bytes(const std::string& image) {
   return bytes;
 }
 
+std::string in_section(const std::string& name) {
+  return "__attribute__((used, aligned(8), section(\"" +
+         name.substr(0, kOnWindows ? 8 : name.size()) + "\")))";
+}
+
 std::string container_source(const std::string& name, const Images& images, int wrapper_version) {
   std::string bytes(16, '\0');
   for (const std::string& image : images) bytes += image_bytes(image);
@@ -54,9 +59,10 @@ std::string container_source(const std::string& name, const Images& images, int 
   put<uint16_t>(bytes, 4, 1);
   put<uint16_t>(bytes, 6, 16);
   put<uint64_t>(bytes, 8, bytes.size() - 16);
-  return "__attribute__((used, aligned(8), section(\".nv_fatbin\"))) static const char " + name +
-         "[" + std::to_string(bytes.size()) + "] = " + c_string(bytes) + ";\n" +
-         "__attribute__((used, aligned(8), section(\".nvFatBinSegment\"))) static struct {"
+  return in_section(".nv_fatbin") + " static const char " + name + "[" +
+         std::to_string(bytes.size()) + "] = " + c_string(bytes) + ";\n" +
+         in_section(".nvFatBinSegment") +
+         " static struct {"
          " int magic, version; const void *container, *unused; } " +
          name + "_wrapper = {0x466243B1, " + std::to_string(wrapper_version) + ", " + name +
          ", 0};\n";
@@ -64,24 +70,16 @@ std::string container_source(const std::string& name, const Images& images, int 
 
 }  // namespace
 
-std::string build_library(const std::string& path, const std::string& c_source,
+std::string build_library(const std::string& linux_path, const std::string& c_source,
                           const Arguments& flags) {
   const TempDir scratch;
-  const size_t slash = path.rfind('/');
-  make_folder(path.substr(0, slash));
-  Arguments command{ARCHLOAD_TEST_C_COMPILER,
-                    "-shared",
-                    "-fPIC",
-                    "-w",
-                    std::string("-I") + ARCHLOAD_TEST_SOURCE_DIR + "/include",
-                    write_file(scratch / "library.c", c_source),
-                    "-o",
-                    path,
-                    "-Wl,--no-as-needed",
-                    "-Xlinker",
-                    "-soname=" + path.substr(slash + 1)};
-  command.insert(command.end(), flags.begin(), flags.end());
-  const Result result = run(command);
+  std::string path = native(linux_path);
+  make_folder(path.substr(0, path.rfind(native("/"))));
+  const Result result = compile_library(path,
+                                        {ARCHLOAD_TEST_C_COMPILER, "-shared", "-w",
+                                         std::string("-I") + ARCHLOAD_TEST_SOURCE_DIR + "/include",
+                                         write_file(scratch / "library.c", c_source), "-o", path},
+                                        flags);
   if (result.status != 0) throw std::runtime_error("cannot build " + path + ":\n" + result.all());
   return path;
 }
@@ -124,9 +122,10 @@ std::string FakePlugin::build(const std::string& path) const {
 }
 
 std::string mark_on_load(const std::string& path) {
-  return "#include <stdio.h>\n__attribute__((constructor)) static void mark(void) {"
-         " FILE* file = fopen(" +
-         c_string(path) + ", \"a\"); fputc('x', file); fclose(file); }\n";
+  const std::string open = kOnWindows ? "_wfopen(L\"" + as_on_linux(path) + "\", L\"a\")"
+                                      : "fopen(" + c_string(path) + ", \"a\")";
+  return "#include <stdio.h>\n__attribute__((constructor)) static void mark(void) { FILE* file = " +
+         open + "; fputc('x', file); fclose(file); }\n";
 }
 
 }  // namespace archload::test

@@ -9,8 +9,11 @@
 namespace archload::test {
 
 // Its soname is its file's name unless `flags` give another. Returns the path.
-std::string build_library(const std::string& path, const std::string& c_source = "",
+std::string build_library(const std::string& linux_path, const std::string& c_source = "",
                           const Arguments& flags = {});
+
+// Runs the command with what this system needs beside it, and then `flags`.
+Result compile_library(const std::string& path, Arguments command, const Arguments& flags);
 
 // One container's images: "sass 90a", "ptx 75", or with an ISA other than 8.0, "ptx 75 isa 8.8".
 // "zstd" at the end marks one as --compress-mode does.

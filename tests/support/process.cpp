@@ -1,13 +1,6 @@
 #include "support/process.hpp"
 
-#include <fcntl.h>
 #include <gtest/gtest.h>
-#include <linux/capability.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
 
 namespace archload::test {
 namespace {
@@ -20,64 +13,16 @@ bool is_inherited(const std::string& name) {
          name != "CUDA_VISIBLE_DEVICES" && name != "VIRTUAL_ENV" && name != "CONDA_PREFIX";
 }
 
-Arguments environment_entries(Environment environment) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    const std::string name = text.substr(0, text.find('='));
-    if (is_inherited(name)) environment.emplace(name, text.substr(name.size() + 1));
+}  // namespace
+
+Arguments child_entries(Environment environment, const Arguments& own_entries) {
+  for (const std::string& entry : own_entries) {
+    const std::string name = entry.substr(0, entry.find('=', 1));
+    if (is_inherited(name)) environment.emplace(name, entry.substr(name.size() + 1));
   }
   Arguments entries;
   for (const auto& [name, value] : environment) entries.push_back(name + "=" + value);
   return entries;
-}
-
-std::vector<char*> pointers(const Arguments& strings) {
-  std::vector<char*> list;
-  for (const std::string& text : strings) list.push_back(const_cast<char*>(text.c_str()));
-  list.push_back(nullptr);
-  return list;
-}
-
-}  // namespace
-
-Process::Process(const Arguments& command, const RunOptions& options) {
-  const Arguments entries = environment_entries(options.environment);
-  const std::vector<char*> argv = pointers(command);
-  const std::vector<char*> envp = pointers(entries);
-  const std::string out = write_file(output_ / "out", "");
-  const std::string err = write_file(output_ / "err", "");
-  pid_ = fork();
-  if (pid_ < 0) throw std::runtime_error("cannot fork");
-  setpgid(pid_, pid_);
-  if (pid_ > 0) return;
-
-  dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
-  dup2(open(out.c_str(), O_WRONLY), STDOUT_FILENO);
-  dup2(open(err.c_str(), O_WRONLY), STDERR_FILENO);
-  if (options.unprivileged) {
-    prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
-    prctl(PR_CAPBSET_DROP, CAP_DAC_READ_SEARCH);
-  }
-  alarm(options.timeout_seconds);
-  if (options.directory.empty() || chdir(options.directory.c_str()) == 0) {
-    execvpe(argv[0], argv.data(), envp.data());
-  }
-  perror(argv[0]);
-  _exit(127);
-}
-
-Process::~Process() {
-  if (pid_ < 0) return;
-  kill(-pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
-}
-
-Result Process::wait() {
-  int status = 0;
-  waitpid(pid_, &status, 0);
-  pid_ = -1;
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          read_file(output_ / "out"), read_file(output_ / "err")};
 }
 
 Result run(const Arguments& command, const RunOptions& options) {
@@ -85,18 +30,18 @@ Result run(const Arguments& command, const RunOptions& options) {
 }
 
 Result run_archload(Arguments arguments, const RunOptions& options) {
-  arguments.insert(arguments.begin(), ARCHLOAD_TEST_BUILD_DIR "/bin/archload");
+  arguments.insert(arguments.begin(), kCommand);
   return run(arguments, options);
 }
 
 bool in_own_process(const Environment& environment) {
-  if (getenv(kOwnProcess) != nullptr) return true;
+  if (get_variable(kOwnProcess)) return true;
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
   RunOptions options{environment};
   options.environment[kOwnProcess] = "1";
   const std::string filter =
       std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name();
-  const Result result = run({"/proc/self/exe", filter}, options);
+  const Result result = run({own_program(), filter}, options);
   EXPECT_EQ(result.status, 0) << result.all();
   EXPECT_NE(result.out.find("[  PASSED  ] 1 test."), std::string::npos) << result.all();
   return false;

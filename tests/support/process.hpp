@@ -42,7 +42,15 @@ class Process {
  private:
   TempDir output_;
   pid_t pid_ = -1;
+  // On Windows.
+  [[maybe_unused]] void* handle_ = nullptr;
+  [[maybe_unused]] unsigned timeout_seconds_ = 0;
 };
+
+// "NAME=value" for each variable that a child gets.
+Arguments child_entries(Environment environment, const Arguments& own_entries);
+
+std::string own_program();
 
 Result run(const Arguments& command, const RunOptions& options = {});
 

@@ -12,7 +12,7 @@ inline constexpr const char* kStandInFolder = ARCHLOAD_TEST_BUILD_DIR "/tests/st
 // The environment of a process that sees these GPUs, such as "9.0,12.0". They cannot run kernels.
 inline Environment with_gpus(const std::string& capabilities, Environment more = {}) {
   more.emplace("STAND_IN_GPUS", capabilities);
-  more.emplace("LD_LIBRARY_PATH", kStandInFolder);
+  if (!kOnWindows) more.emplace("LD_LIBRARY_PATH", kStandInFolder);  // there, they are in System32
   return more;
 }
 

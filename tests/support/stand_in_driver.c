@@ -1,4 +1,6 @@
-/* A libcuda.so.1 with made-up GPUs. Like the real one, it fails in a child forked after cuInit. */
+/* A libcuda.so.1 or nvcuda.dll with made-up GPUs. Like the real one, it fails in a child forked
+ * after cuInit. */
+#include <stdint.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -71,7 +73,12 @@ int cuDevicePrimaryCtxRetain(void** context, int device) {
   return 0;
 }
 
-int cuCtxSetCurrent(void* context) { return context != NULL ? 0 : kInvalidDevice; }
+static _Thread_local const Gpu* current_gpu;
+
+int cuCtxSetCurrent(void* context) {
+  current_gpu = context;
+  return context != NULL ? 0 : kInvalidDevice;
+}
 
 int cuCtxSynchronize(void) { return 0; }
 
@@ -92,4 +99,53 @@ int cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes) {
 
 int cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes) {
   return cuMemcpyHtoD_v2(to, from, bytes);
+}
+
+/* An entry of a fatbin that is not compressed. */
+typedef struct {
+  uint16_t kind, version;
+  uint32_t header_size;
+  uint64_t payload_size;
+  uint32_t unused[3];
+  uint32_t arch;
+} Image;
+
+/* A module is the GPU's own SASS in that fatbin, or else PTX that it could compile. */
+int cuModuleLoadData(const Image** module, const char* fatbin) {
+  enum { kPtx = 1, kHeaderSize = 16, kNoBinaryForGpu = 209 };
+  const uint32_t gpu = (uint32_t)(current_gpu->major * 10 + current_gpu->minor);
+  uint64_t size = 0;
+  memcpy(&size, fatbin + sizeof size, sizeof size);
+  *module = NULL;
+  for (const char* at = fatbin + kHeaderSize; at < fatbin + kHeaderSize + size;) {
+    const Image* image = (const Image*)at;
+    if (image->kind == kPtx ? image->arch <= gpu && *module == NULL : image->arch == gpu) {
+      *module = image;
+    }
+    at += image->header_size + image->payload_size;
+  }
+  return *module != NULL ? 0 : kNoBinaryForGpu;
+}
+
+int cuModuleGetFunction(const Image** function, const Image* module, const char* name) {
+  enum { kNotFound = 500 };
+  const char* payload = (const char*)module + module->header_size;
+  *function = module;
+  for (size_t at = 0; at + strlen(name) <= module->payload_size; ++at) {
+    if (memcmp(payload + at, name, strlen(name)) == 0) return 0;
+  }
+  return kNotFound;
+}
+
+/* It runs nothing, but writes the image's kind and architecture through the first parameter. */
+int cuLaunchKernel(const Image* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   void* stream, void** parameters, void** extra) {
+  enum { kInvalidValue = 1 };
+  (void)shared_bytes, (void)stream, (void)extra;
+  if (grid_x * grid_y * grid_z * block_x * block_y * block_z == 0) return kInvalidValue;
+  int32_t* out = *(int32_t**)parameters[0];
+  out[0] = function->kind;
+  out[1] = (int32_t)function->arch;
+  return 0;
 }

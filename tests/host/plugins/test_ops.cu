@@ -85,10 +85,10 @@ size_t reverse_scratch(const Context&, MutableTensor values) {
 
 void echo(const Context& call, MutableTensor out, int64_t count, double scale, bool flag,
           const char* label, Optional<Tensor> extra, Optional<int64_t> limit) {
-  snprintf(static_cast<char*>(out.data()), out.numel(), "%lld %g %d %s %s %lld %p",
+  snprintf(static_cast<char*>(out.data()), out.numel(), "%lld %g %d %s %s %lld %llu",
            static_cast<long long>(count), scale, static_cast<int>(flag), label,
            extra ? extra->shape_text().text : "none", static_cast<long long>(limit.value_or(-1)),
-           static_cast<void*>(call.stream()));
+           reinterpret_cast<unsigned long long>(call.stream()));
 }
 
 void corner(const Context&, MutableTensor out, const Tensor& matrix) {

@@ -1,4 +1,4 @@
-#include "os/file_lock.hpp"
+#include "os/linux/file_lock.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <pthread.h>
 #include "os/files.hpp"
 #include "os/links.hpp"
 
@@ -62,8 +63,6 @@ std::vector<std::string> environment_names() {
   return names;
 }
 
-std::string environment(const char* name) { return find_environment(name).value_or(""); }
-
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
 
 std::string executable_path() { return real_path("/proc/self/exe"); }
@@ -87,6 +86,14 @@ bool has_ended(const std::string& tag) {
   const int number = parse_number(tag.substr(space.size())).value_or(0);
   return number > 0 && kill(number, 0) != 0 && errno == ESRCH;
 }
+
+bool call_around_forks(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  return pthread_atfork(before, in_parent, in_child) == 0;
+}
+
+Utf8Program::Utf8Program(int argc, char** argv) : arguments(argv, argv + argc) {}
+
+Utf8Program::~Utf8Program() = default;
 
 uint16_t native_machine() { return __ehdr_start.e_machine; }
 

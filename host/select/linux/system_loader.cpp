@@ -1,11 +1,11 @@
 // Where this process would get each dependency: glibc's rules, and the host's for CUDA's libraries.
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
-#include "cuda/libraries.hpp"
 #include "os/files.hpp"
 #include "os/links.hpp"
-#include "os/loader.hpp"
+#include "os/linux/loader.hpp"
 #include "os/process.hpp"
+#include "select/cuda_folders.hpp"
 #include "select/dependencies.hpp"
 
 namespace archload::host {
@@ -18,33 +18,14 @@ bool has_unknown_token(const std::string& path) {
       kTokens, [&](const char* token) { return path.find(token) != std::string::npos; });
 }
 
-// The loader passes over what it cannot open and other processors' files, and stops at the rest.
-bool take(Dependency& dependency, const std::string& path) {
-  if (!os::is_file(path)) return false;
-  LibraryFacts facts = read_library(path, Depth::kLinkage);
-  const bool passed_over = facts.defect ? facts.defect->verdict == Verdict::kUnreadable
-                                        : facts.machine != native_machine_name();
-  if (passed_over) return false;
-  dependency.path = os::absolute_path(path);
-  dependency.supplier = Supplier::kLoader;
-  dependency.facts = std::move(facts);
-  return true;
-}
-
 bool take_from(Dependency& dependency, const Strings& folders) {
   for (const std::string& folder : folders) {
     append_unique(dependency.folders_tried, folder);
     for (const std::string& searched : os::folders_searched_in(folder)) {
-      if (take(dependency, os::join_path(searched, dependency.soname))) return true;
+      if (take_file(dependency, os::join_path(searched, dependency.soname))) return true;
     }
   }
   return false;
-}
-
-bool by_preloading(Dependency& dependency, const std::string& via) {
-  dependency.supplier = Supplier::kPreloading;
-  dependency.via = via;
-  return true;
 }
 
 // The program's RPATH is inherited too.
@@ -65,7 +46,7 @@ bool take_from_own_folders(Dependency& dependency, const DependencyChain& chain)
           take_from(dependency, runpath_folders(chain, dependency.needed_by)) ||
           (is_cuda_library(needer.soname) &&
            take_from(dependency, {os::parent_path(needer.path)}))) &&
-         by_preloading(dependency, "rpath");
+         dependency.preload("rpath");
 }
 
 // The loader takes $ORIGIN from a link's own folder, and so misses what is beside its target.
@@ -76,7 +57,7 @@ bool take_from_link_targets(Dependency& dependency, const DependencyChain& chain
     for (const std::string& name : os::link_chain(chain[index].path)) {
       for (const std::string& entry : own_runpath ? linkage.runpath : linkage.rpath) {
         if (follows_origin(entry) && take_from(dependency, {expand_origin(entry, name)})) {
-          return by_preloading(dependency, "rpath");
+          return dependency.preload("rpath");
         }
       }
     }
@@ -88,8 +69,9 @@ bool take_as_loader(Dependency& dependency, const DependencyChain& chain) {
   return take_from(dependency, inherited_folders(chain, dependency.needed_by)) ||
          take_from(dependency, os::library_path_entries()) ||
          take_from(dependency, runpath_folders(chain, dependency.needed_by)) ||
-         std::ranges::any_of(os::cached_library_paths(dependency.soname),
-                             [&](const std::string& path) { return take(dependency, path); }) ||
+         std::ranges::any_of(
+             os::cached_library_paths(dependency.soname),
+             [&](const std::string& path) { return take_file(dependency, path); }) ||
          take_from(dependency, os::default_library_folders());
 }
 
@@ -106,18 +88,18 @@ class Locator {
     }
     if (soname.find('/') != std::string::npos) {
       const std::string path = expand_origin(soname, chain[dependency.needed_by].path);
-      if (!take(dependency, path) && has_unknown_token(path)) {
+      if (!take_file(dependency, path) && has_unknown_token(path)) {
         dependency.supplier = Supplier::kUnknown;
       }
       return;
     }
-    const bool found = is_cuda_library(soname) ? take_from_own_folders(dependency, chain) ||
-                                                     take_from_link_targets(dependency, chain) ||
-                                                     take_from_cuda_folders(dependency, chain) ||
-                                                     take_as_loader(dependency, chain)
-                                               : take_as_loader(dependency, chain) ||
-                                                     take_from_link_targets(dependency, chain) ||
-                                                     take_from_cuda_folders(dependency, chain);
+    const bool found =
+        is_cuda_library(soname)
+            ? take_from_own_folders(dependency, chain) ||
+                  take_from_link_targets(dependency, chain) ||
+                  cuda_folders_.supply(dependency, chain) || take_as_loader(dependency, chain)
+            : take_as_loader(dependency, chain) || take_from_link_targets(dependency, chain) ||
+                  (soname != kDriverSoname && cuda_folders_.supply(dependency, chain));
     if (!found && std::ranges::any_of(dependency.folders_tried, has_unknown_token)) {
       dependency.supplier = Supplier::kUnknown;
     }
@@ -137,23 +119,9 @@ class Locator {
     return true;
   }
 
-  bool take_from_cuda_folders(Dependency& dependency, const DependencyChain& chain) {
-    if (dependency.soname == kDriverSoname) return false;
-    if (!cuda_folders_) {
-      Strings site_packages = rules_.site_packages;
-      site_packages.push_back(site_packages_above(chain[0].path));
-      cuda_folders_ = cuda_library_folders(site_packages);
-    }
-    for (const LibraryFolder& folder : *cuda_folders_) {
-      append_unique(dependency.folders_tried, folder.path);
-    }
-    const std::optional<Found> found = find_soname(dependency.soname, *cuda_folders_);
-    return found && take(dependency, found->path) && by_preloading(dependency, found->via);
-  }
-
   const DependencyRules& rules_;
   std::vector<os::LoadedLibrary> loaded_ = os::loaded_libraries();
-  std::optional<std::vector<LibraryFolder>> cuda_folders_;
+  CudaFolders cuda_folders_{rules_.site_packages};
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "jit/cache.hpp"
 #include "jit/trial_build.hpp"
 #include "os/files.hpp"
-#include "os/subprocess.hpp"
+#include "os/linux/subprocess.hpp"
 
 namespace archload::host::cli {
 namespace {

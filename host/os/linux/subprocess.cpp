@@ -1,4 +1,4 @@
-#include "os/subprocess.hpp"
+#include "os/linux/subprocess.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -14,6 +14,7 @@
 #include <system_error>
 #include <utility>
 
+#include "os/linux/unshared_descriptor.hpp"
 #include "os/waiting.hpp"
 
 namespace archload::host::os {
