@@ -58,9 +58,7 @@ TEST_F(Calls, DefaultsAndOptionalArguments) {
 
 TEST_F(Calls, TheStreamReachesThePlugin) {
   plugin.op("echo").on(static_cast<void*>(numbers))(out, 1);
-  char address[32];
-  std::snprintf(address, sizeof address, "%p", static_cast<void*>(numbers));
-  EXPECT_MENTIONS(text, address);
+  EXPECT_MENTIONS(text, std::to_string(reinterpret_cast<uintptr_t>(numbers)));
 }
 
 TEST_F(Calls, Keywords) {
