@@ -88,7 +88,11 @@ bool check_pe(std::string_view file) {
           "reading less finds the same dependencies");
   check_device_code(facts.code, file.size());
   try {
-    return !PeFile(bytes).exports().empty();
+    const PeFile pe(bytes);
+    if (!facts.linkage.needed.empty()) pe.imports_from(facts.linkage.needed.back());
+    require(pe.imports_from("").empty() || contains(facts.linkage.needed, ""),
+            "symbols come only from what is needed");
+    return !pe.exports().empty();
   } catch (const BadFile&) {
     return false;
   }
