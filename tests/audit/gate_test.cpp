@@ -201,17 +201,22 @@ TEST_F(Gate, AlternativeBuildsAreOneModule) {
 
 TEST_F(Gate, ExplainJudgesWindowsLibraries) {
   const std::string code = container({entry("sass 80", ""), entry("sass 90", "")});
-  write_file(root / "sm100/ops.dll",
-             Dll{.containers = code, .imports = {"cudart64_12.dll"}}.bytes());
-  write_file(root / "sm90/ops.cp312-win_amd64.pyd", Dll{code}.bytes());
   const auto explain = [&](Arguments target) {
     target.insert(target.begin(), {"explain", "ops", "--foreign", "--root", root.path()});
     return run_archload(target);
   };
-  EXPECT_MENTIONS(explain({"--gpu", "sm90"}).first_line(), "sm90/ops.cp312-win_amd64.pyd");
-  EXPECT_EQ(explain({"--gpu", "sm86"}).status, 0);
-  EXPECT_MENTIONS(explain({"--gpu", "sm86", "--driver", "11.8"}).out, "driver-too-old");
-  EXPECT_MENTIONS(explain({"--gpu", "sm120"}).out, "has no code for sm120");
+  for (const std::string file : {"ops.dll", "ops.cp312-win_amd64.pyd"}) {
+    Dll library{code};
+    if (file.ends_with(".pyd")) library.exports = {"PyInit_ops"};
+    write_file(root / "sm90/" + file, library.bytes());
+    library.imports = {"cudart64_12.dll"};
+    write_file(root / "sm100/" + file, library.bytes());
+    EXPECT_MENTIONS(explain({"--gpu", "sm90"}).first_line(), "sm90/" + file);
+    EXPECT_MENTIONS(explain({"--gpu", "sm86"}).first_line(), "for sm86: " + root / "sm100/" + file);
+    EXPECT_EQ(explain({"--gpu", "sm86"}).status, 0);
+    EXPECT_MENTIONS(explain({"--gpu", "sm86", "--driver", "11.8"}).out, "driver-too-old");
+    EXPECT_MENTIONS(explain({"--gpu", "sm120"}).out, "has no code for sm120");
+  }
 }
 
 TEST_F(Gate, ABaselineFailsOnlyForALostGpu) {
