@@ -5,7 +5,12 @@ import pytest
 import archload
 from support import CHECKOUT, HERE, WINDOWS, import_for_gpu, prebuilt, run, skip_for_gpu
 
-collect_ignore = [] if WINDOWS else ["windows"]
+if WINDOWS:
+    import _winapi
+
+    del _winapi.CopyFile2  # Wine 8 lacks it, and shutil can do without
+else:
+    collect_ignore = ["windows"]
 
 for name in list(os.environ):
     if name.startswith("ARCHLOAD_") and not name.startswith("ARCHLOAD_TEST_"):

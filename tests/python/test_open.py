@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import pickle
+import re
 import shutil
 import sys
 import threading
@@ -98,7 +99,7 @@ def test_a_missing_plugin_fails_on_use_and_not_on_opening(tmp_path):
     plugin = archload.open("nowhere", roots=tmp_path)
     assert not plugin.available("cpu")
     assert "report" in dir(plugin)
-    with pytest.raises(archload.NotFoundError, match=str(tmp_path)):
+    with pytest.raises(archload.NotFoundError, match=re.escape(str(tmp_path))):
         plugin.anything(np.zeros(1))
 
 

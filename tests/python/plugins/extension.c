@@ -51,8 +51,6 @@ __attribute__((constructor)) static void announce(void) {
 }
 #endif
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ops", .m_size = -1};
-
 PyMODINIT_FUNC ENTRY(NAME)(void) {
 #ifdef CALLS
   CALLS(0);
@@ -60,6 +58,7 @@ PyMODINIT_FUNC ENTRY(NAME)(void) {
 #ifdef FAILS
   return PyErr_Format(PyExc_RuntimeError, "registered twice");
 #else
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ops", .m_size = -1};
   PyObject* module = PyModule_Create(&definition);
   PyModule_AddStringConstant(module, "label", LABEL);
   return module;

@@ -1,7 +1,7 @@
 # There is no compiler under Wine, so all that the tests load is built here.
 set(built "${CMAKE_CURRENT_BINARY_DIR}")
 add_custom_target(python_test_files ALL)
-add_dependencies(python_test_files archload_cli archload_python common_ops stand_in_driver)
+add_dependencies(python_test_files archload_cli archload_python common_ops stand_ins_in_system32)
 
 # add_test_library(FILE SOURCE DEFINITION...), whose target is python_test_ and the file's stem.
 function(add_test_library file source)
@@ -12,13 +12,13 @@ function(add_test_library file source)
     LIBRARY_OUTPUT_DIRECTORY "${built}/${stem}")
   target_compile_definitions(${target} PRIVATE ${ARGN})
   target_link_libraries(${target} PRIVATE archload::plugin Python::Module)
-  target_link_options(${target} PRIVATE LINKER:--gc-sections)
   add_dependencies(python_test_files ${target})
 endfunction()
 
 add_test_library(probe.dll ../plugins/probe.cpp ARCHLOAD_CUDA_VERSION=12.0)
 add_test_library(returning_ops.dll ../../host/plugins/returning_ops.cpp ARCHLOAD_CUDA_VERSION=12.0)
 
+target_link_options(python_test_returning_ops PRIVATE LINKER:--gc-sections)
 add_custom_command(TARGET python_test_returning_ops POST_BUILD VERBATIM
   COMMAND "${CMAKE_COMMAND}" -E make_directory stripped
   COMMAND "${CMAKE_STRIP}" returning_ops/returning_ops.dll -o stripped/returning_ops.dll)

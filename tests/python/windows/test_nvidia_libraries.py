@@ -44,7 +44,8 @@ major, minor, program, size = c_int(), c_int(), c_void_p(), c_size_t()
 assert nvrtc.nvrtcVersion(byref(major), byref(minor)) == 0
 source = b'extern "C" __global__ void twice(float* x) {{ x[threadIdx.x] *= 2; }}'
 assert nvrtc.nvrtcCreateProgram(byref(program), source, b"twice.cu", 0, None, None) == 0
-assert nvrtc.nvrtcCompileProgram(program, 1, (c_char_p * 1)(b"-arch=sm_90")) == 0
+# Its cache is in the driver, and the stand-in has none.
+assert nvrtc.nvrtcCompileProgram(program, 2, (c_char_p * 2)(b"-arch=sm_90", b"--no-cache")) == 0
 assert nvrtc.nvrtcGetCUBINSize(program, byref(size)) == 0
 cubin = create_string_buffer(size.value)
 assert nvrtc.nvrtcGetCUBIN(program, cubin) == 0

@@ -84,7 +84,7 @@ def test_a_missing_dependency_is_named_though_the_working_directory_has_it(empty
     module.write_bytes(module.read_bytes().replace(b"nvrtc64_120_0.dll", b"some_helper_1.dll"))
     place("plain", empty.site / "work/some_helper_1.dll")
     [refusal] = empty.run(f"import os\nos.chdir({str(empty.site / 'work')!r})\nattempt()")
-    assert refusal.startswith("ImportError missing-dependency |")
+    assert refusal.startswith("ImportError missing-library |")
     assert "some_helper_1.dll" in refusal
 
 
