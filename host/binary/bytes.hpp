@@ -129,25 +129,31 @@ class FileBytes final : public Bytes {
 
  private:
   static constexpr uint64_t kPageSize = 1024;
+  static constexpr uint64_t kPageStep = 128;  // pages overlap, so that a header lies in one
 
   struct Page {
-    uint64_t start = 1;  // no page starts there
+    uint64_t start = 0;
+    uint64_t end = 0;
     char content[kPageSize] = {};
   };
 
   void copy(uint64_t offset, void* to, size_t count) const override {
-    const uint64_t start = offset / kPageSize * kPageSize;
-    if (offset + count > start + kPageSize) return file_.read(offset, to, count);
-    std::memcpy(to, page_at(start).content + (offset - start), count);
+    if (count > kPageSize - kPageStep) return file_.read(offset, to, count);
+    const Page& page = page_with(offset, count);
+    std::memcpy(to, page.content + (offset - page.start), count);
   }
 
-  const Page& page_at(uint64_t start) const {
+  const Page& page_with(uint64_t offset, size_t count) const {
     for (const Page& page : pages_) {
-      if (page.start == start) return page;
+      if (page.start <= offset && offset + count <= page.end) return page;
     }
     Page& page = pages_[pages_read_++ % std::size(pages_)];
-    file_.read(start, page.content, std::min(kPageSize, size() - start));
+    const uint64_t start = offset / kPageStep * kPageStep;
+    const uint64_t length = std::min(kPageSize, size() - start);
+    page.end = 0;  // in case the read fails
+    file_.read(start, page.content, length);
     page.start = start;
+    page.end = start + length;
     return page;
   }
 

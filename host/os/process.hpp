@@ -18,8 +18,8 @@ inline std::string environment(const char* name) { return find_environment(name)
 bool is_terminal(std::FILE* stream);
 
 std::string executable_path();
-// The file that holds this code: libarchload, or a program that it is built into.
-std::string own_module_path();
+// Whether the file that holds this code is a program, rather than libarchload.
+bool is_built_into_program();
 // The name that this file was loaded or started by, then those that its links lead through.
 std::vector<std::string> own_module_names();
 

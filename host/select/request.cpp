@@ -111,7 +111,7 @@ std::string prefix_above(const std::string& root) { return os::parent_path(os::p
 // The host can be installed as links. Its tree is by the first of its names where `wanted` exists.
 std::string own_root_with(std::string (*wanted)(const std::string& root)) {
   // Windows has the host's DLL beside the programs.
-  const bool in_bin = os::by_system(os::own_module_path() == os::executable_path(), true);
+  const bool in_bin = os::by_system(os::is_built_into_program(), true);
   std::string root;
   for (const std::string& name : os::own_module_names()) {
     for (const std::string& folder :

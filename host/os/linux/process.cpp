@@ -67,9 +67,7 @@ bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
 
 std::string executable_path() { return real_path("/proc/self/exe"); }
 
-std::string own_module_path() {
-  return kOwnModule->empty() ? executable_path() : real_path(*kOwnModule);
-}
+bool is_built_into_program() { return kOwnModule->empty(); }
 
 std::vector<std::string> own_module_names() {
   if (!kOwnModule->empty()) return link_chain(*kOwnModule);

@@ -61,7 +61,7 @@ bool is_terminal(std::FILE* stream) {
 
 std::string executable_path() { return real_path(path_of_module(nullptr)); }
 
-std::string own_module_path() { return real_path(path_of_module(kOwnModule)); }
+bool is_built_into_program() { return kOwnModule == GetModuleHandleW(nullptr); }
 
 std::vector<std::string> own_module_names() {
   return link_chain(absolute_path(path_of_module(kOwnModule)));
