@@ -49,7 +49,13 @@ std::string linkage_tables(const Dll& dll, uint32_t address) {
   point_to(12, "forged.dll");
   put(tables, 24, static_cast<uint32_t>(dll.exports.size()));
   put(tables, 32, static_cast<uint32_t>(address + names_at));
-  for (size_t at = 0; at < dll.imports.size(); ++at) point_to(40 + 20 * at + 12, dll.imports[at]);
+  for (size_t at = 0; at < dll.imports.size(); ++at) {
+    point_to(40 + 20 * at + 12, dll.imports[at]);
+    // A list of one function, whose name follows a hint of two bytes.
+    const size_t list = tables.size();
+    point_to(40 + 20 * at, std::string(16, '\0'));
+    point_to(list, "..function");
+  }
   for (size_t at = 0; at < dll.exports.size(); ++at) point_to(names_at + 4 * at, dll.exports[at]);
   return tables;
 }
