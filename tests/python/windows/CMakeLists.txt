@@ -64,9 +64,9 @@ ExternalProject_Add(python_test_application DEPENDS archload archload_cli common
 function(add_pytest name)
   add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -m pytest -p no:cacheprovider ${ARGN}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/..")
-  # Wine's drive Z: is the root folder.
+  # Wine's drive Z: is the root folder. Without bytecode, imports take most of the time.
   set(variables "PYTHONPATH=Z:${PROJECT_BINARY_DIR}/python" "PYTHONPYCACHEPREFIX=Z:${built}/pycache"
-    "ARCHLOAD_TEST_BUILD_DIR=Z:${PROJECT_BINARY_DIR}")
+    PYTHONDONTWRITEBYTECODE= "ARCHLOAD_TEST_BUILD_DIR=Z:${PROJECT_BINARY_DIR}")
   set_tests_properties(${name} PROPERTIES
     LABELS python COST 100 TIMEOUT 900 ENVIRONMENT "${variables}")
 endfunction()
