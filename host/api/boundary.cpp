@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "os/log.hpp"
+#include "os/per_thread.hpp"
 #include "os/waiting.hpp"
 #include "select/report.hpp"
 
@@ -12,20 +13,24 @@ namespace archload::host {
 namespace {
 
 struct LastError {
-  const char* text = "";
   std::string storage;
   std::shared_ptr<const Report> report;
 };
 
-thread_local LastError last_error;
+const os::PerThread<LastError> last_error;
+thread_local const char* last_text = "";
 
-archload_status record(archload_status status, const char* text) noexcept {
-  last_error.report = nullptr;
+archload_status record(archload_status status, const char* text,
+                       std::shared_ptr<const Report> report = nullptr) noexcept {
+  last_text = "out of memory";
+  LastError* const own = last_error.make();
+  if (own == nullptr) return status;
+  own->report = std::move(report);
   try {
-    last_error.storage = text;
-    last_error.text = last_error.storage.c_str();
+    own->storage = text;
+    last_text = own->storage.c_str();
   } catch (const std::bad_alloc&) {
-    last_error.text = "out of memory";
+    own->storage.clear();
   }
   return status;
 }
@@ -36,9 +41,7 @@ archload_status record_current_exception() {
   try {
     throw;
   } catch (const SelectionError& error) {
-    record(error.status(), error.what());
-    last_error.report = error.report();
-    return error.status();
+    return record(error.status(), error.what(), error.report());
   } catch (const HostError& error) {
     return record(error.status(), error.what());
   } catch (const std::bad_alloc&) {
@@ -70,11 +73,12 @@ const char* archload_version() { return ARCHLOAD_VERSION_TEXT; }
 
 void archload_free(char* text) { delete[] text; }
 
-const char* archload_last_error() { return last_error.text; }
+const char* archload_last_error() { return last_text; }
 
 archload_report* archload_last_report() {
   try {
-    return last_error.report ? make_report_handle(*last_error.report) : nullptr;
+    const LastError* own = last_error.find();
+    return own != nullptr && own->report ? make_report_handle(*own->report) : nullptr;
   } catch (const std::exception&) {
     return nullptr;
   }

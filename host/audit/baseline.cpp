@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include <boost/locale/encoding_utf.hpp>
+#include <cstring>
 #include "audit/kernels.hpp"
 #include "audit/limits.hpp"
 #include "audit/wording.hpp"
@@ -144,13 +146,19 @@ void find_lost_kernels(const Json& before, const Json& now, const Strings& gpus,
                    count_text(removed.size(), "kernel"), describe_families(removed))});
 }
 
+// As PowerShell's > writes it.
+std::string from_utf16(const std::string& bytes) {
+  std::u16string units(bytes.size() / sizeof(char16_t), 0);
+  std::memcpy(units.data(), bytes.data(), units.size() * sizeof(char16_t));
+  return boost::locale::conv::utf_to_utf<char>(units.substr(1));
+}
+
 }  // namespace
 
 Baseline::Baseline(const std::string& file, const std::string& package_path) : file_(file) {
   try {
-    const std::string text = os::read_file(file, limits::kBaselineBytes);
-    if (text.starts_with("\xff\xfe"))
-      refuse("is UTF-16, as PowerShell's > writes it, and not UTF-8");
+    std::string text = os::read_file(file, limits::kBaselineBytes);
+    if (text.starts_with("\xff\xfe")) text = from_utf16(text);
     if (nests_too_deeply(text)) refuse("is nested too deeply");
     audit_ = Json::parse(text);
     if (audit_.contains("audits")) {

@@ -57,18 +57,7 @@ void check_symbols(const Module& module, Problems& problems) {
 }
 
 bool same_content(const Library& a, const Library& b) {
-  if (a.facts.defect || b.facts.defect || a.bytes != b.bytes) return false;
-  const os::InputFile first(a.path);
-  const os::InputFile second(b.path);
-  constexpr uint64_t kChunk = 1 << 20;
-  for (uint64_t at = 0; at < a.bytes; at += kChunk) {
-    std::string ours(std::min(kChunk, a.bytes - at), '\0');
-    std::string theirs = ours;
-    first.read(at, ours.data(), ours.size());
-    second.read(at, theirs.data(), theirs.size());
-    if (ours != theirs) return false;
-  }
-  return true;
+  return !a.facts.defect && !b.facts.defect && os::same_content(a.path, b.path);
 }
 
 void check_sonames(const Module& module, Problems& problems) {

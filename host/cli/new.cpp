@@ -58,6 +58,10 @@ int new_plugin(const std::string& name, bool json) {
          in_quotes(name));
   }
   const std::string folder = os::absolute_path(name);
+  if (folder.starts_with(R"(\\.\)")) {
+    fail(ARCHLOAD_INVALID_ARGUMENT, "{} names a device on Windows. Choose another name.",
+         in_quotes(name));
+  }
   if (os::identify(folder) && !(os::is_folder(folder) && os::list_folder(folder).empty())) {
     fail(ARCHLOAD_UNUSABLE, "{} exists already, and was left as it is. Choose another name.",
          folder);

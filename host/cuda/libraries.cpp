@@ -146,6 +146,7 @@ LibrarySearch find_cuda_library(const LibraryQuery& query) {
          in_quotes(query.name));
   }
   if (name.ends_with(".so")) name.resize(name.size() - 3);
+  if (kNativeFormat == Format::kPe && cuda_major_of(name + ".dll") != 0) name += ".dll";
   const bool is_soname =
       name.find(".so.") != std::string::npos || format_by_name(name) == Format::kPe;
   if (!is_soname && name.starts_with("lib")) name.erase(0, 3);
@@ -155,6 +156,11 @@ LibrarySearch find_cuda_library(const LibraryQuery& query) {
     const Driver& found = driver();
     if (!found.version) return {std::nullopt, found.problem};
     return {found.library, ""};
+  }
+  if (is_soname && format_by_name(name) == os::by_system(Format::kPe, Format::kElf)) {
+    return {std::nullopt,
+            fmt::format("{} is a name on {}. Ask for {}.", printable(name),
+                        system_name(format_by_name(name)), printable(short_name_of(name)))};
   }
   if (is_soname) return find_by_soname({name, 0, query.site_packages});
   return find_by_short_name({canonical_short_name(name), query.cuda_major, query.site_packages});

@@ -5,6 +5,7 @@
 #include "cuda/libraries.hpp"
 #include "os/log.hpp"
 #include "select/diagnosis.hpp"
+#include "select/hidden_copies.hpp"
 #include "select/refusals.hpp"
 #include "select/symbols.hpp"
 
@@ -21,16 +22,26 @@ os::SharedLibrary open_with_driver_retry(const std::string& path) {
   }
 }
 
-// Loads for good what the system loader would not find, each library after those that it needs.
+// Loads what the system loader would not find, each library after those that it needs. Unless they
+// are kept they go again, as the next candidate would otherwise get them in place of its own.
 class Preloader {
  public:
   explicit Preloader(const DependencyChain& chain) : chain_(chain), visited_(chain.size()) {
     visit(0);
   }
 
+  void keep() {
+    for (os::SharedLibrary& library : loaded_) library.keep();
+  }
+
   // The loader misses a library that could not be loaded ahead, or settles for an older copy. Then
   // the cause is why that one was refused.
   os::LoaderError first_cause(os::LoaderError error) const {
+    if (error.file.empty() && kNativeFormat == Format::kPe && !refused_.empty()) {
+      error = refused_.front().error;
+      if (error.refusal != os::Refusal::kMissingFile) error.file = refused_.front().library->path;
+      return error;  // Windows names no file
+    }
     for (auto refused = refused_.rbegin(); refused != refused_.rend(); ++refused) {
       const Dependency& library = *refused->library;
       if ((error.refusal == os::Refusal::kMissingFile && error.file == library.soname) ||
@@ -67,9 +78,9 @@ class Preloader {
     if (const auto error = load(library.path, library.via)) refused_.push_back({&library, *error});
   }
 
-  static std::optional<os::LoaderError> load(const std::string& path, const std::string& via) {
+  std::optional<os::LoaderError> load(const std::string& path, const std::string& via) {
     try {
-      open_with_driver_retry(path).keep();
+      loaded_.push_back(open_with_driver_retry(path));
       log_debug("loaded {} ({})", printable(path), via);
       return std::nullopt;
     } catch (const os::LoaderError& error) {
@@ -80,8 +91,13 @@ class Preloader {
 
   const DependencyChain& chain_;
   std::vector<bool> visited_;
+  std::vector<os::SharedLibrary> loaded_;
   std::vector<Refused> refused_;  // a library comes after those that it needs
 };
+
+void warn_of_hidden_copies(const DependencyChain& chain) {
+  for (const std::string& warning : hidden_copies(chain)) log_warning("{}", warning);
+}
 
 DependencyChain chain_to_load(const std::string& path, const Linkage& linkage,
                               const Strings& site_packages) {
@@ -103,10 +119,12 @@ LoadResult load_library(const std::string& path, const Linkage& linkage,
   if (const std::optional<Judgement> harmful = find_harmful(chain)) {
     return {std::nullopt, *harmful};
   }
-  const Preloader preloader(chain);
+  Preloader preloader(chain);
   try {
     os::SharedLibrary library = open_with_driver_retry(path);
     library.keep();
+    preloader.keep();
+    warn_of_hidden_copies(chain);
     return {library, {}};
   } catch (const os::LoaderError& error) {
     return {std::nullopt, explain(path, linkage, site_packages, preloader.first_cause(error))};
@@ -117,7 +135,9 @@ void preload_dependencies(const std::string& path, const Strings& site_packages)
   const Linkage linkage = read_library(path, Depth::kLinkage).linkage;
   const DependencyChain chain = chain_to_load(path, linkage, site_packages);
   if (find_harmful(chain)) return;
-  const Preloader preloader(chain);
+  Preloader preloader(chain);
+  preloader.keep();
+  warn_of_hidden_copies(chain);
   if (const os::LoaderError* error = preloader.first_error()) {
     const Judgement cause = explain(path, linkage, site_packages, *error);
     log_warning("{}", printable(fmt::format("{} {}. {}", path, cause.detail, cause.remedy)));

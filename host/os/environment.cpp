@@ -8,9 +8,7 @@
 namespace archload::host {
 namespace {
 
-std::string typed_folder(std::string_view as_typed) {
-  // cmd.exe keeps the quotes of `set NAME="a b"`, and no name on Windows has any.
-  const std::string typed = join(split(as_typed, os::by_system("", "\"")), "");
+std::string typed_folder(const std::string& typed) {
   const std::string home = os::environment(os::by_system("HOME", "USERPROFILE"));
   const bool from_home = !home.empty() && split(typed, os::kSlashes)[0] == "~";
   return os::absolute_path(from_home ? home + typed.substr(1) : typed);
@@ -30,7 +28,7 @@ bool switch_from_environment(const char* variable, bool if_unset) {
 
 std::string folder_from_environment(const char* variable) {
   const std::string typed = os::environment(variable);
-  return trim(typed).empty() ? "" : typed_folder(trim(typed));
+  return trim(typed).empty() ? "" : typed_folder(std::string(trim(typed)));
 }
 
 Strings folders_from_environment(const char* variable) {

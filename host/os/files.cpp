@@ -71,6 +71,23 @@ Strings expand_glob(const std::string& base, std::string_view pattern) {
   return paths;
 }
 
+bool same_content(const std::string& first, const std::string& second) try {
+  constexpr uint64_t kChunk = 1 << 20;
+  const InputFile files[] = {InputFile(first), InputFile(second)};
+  if (identify(first) == identify(second)) return true;
+  if (files[0].size() != files[1].size()) return false;
+  for (uint64_t at = 0; at < files[0].size(); at += kChunk) {
+    std::string ours(std::min(kChunk, files[0].size() - at), '\0');
+    std::string theirs = ours;
+    files[0].read(at, ours.data(), ours.size());
+    files[1].read(at, theirs.data(), theirs.size());
+    if (ours != theirs) return false;
+  }
+  return true;
+} catch (const UnreadableFile&) {
+  return false;
+}
+
 std::string read_file(const std::string& path, uint64_t limit) {
   const InputFile file(path);
   if (file.size() > limit) throw UnreadableFile("is larger than " + human_bytes(limit));

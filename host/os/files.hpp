@@ -84,6 +84,9 @@ class InputFile {
   uint64_t size_ = 0;
 };
 
+// False if either cannot be read.
+bool same_content(const std::string& first, const std::string& second);
+
 // Throws UnreadableFile, also for a file above `limit` bytes.
 std::string read_file(const std::string& path, uint64_t limit);
 

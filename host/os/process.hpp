@@ -12,8 +12,8 @@ namespace archload::host::os {
 // A privileged (set-user-ID) process sees no variables, as they choose the code that it loads.
 std::optional<std::string> find_environment(const char* name);
 std::vector<std::string> environment_names();
-// Empty when unset.
-inline std::string environment(const char* name) { return find_environment(name).value_or(""); }
+// Empty when unset. On Windows it has no quotes, which cmd.exe leaves in `set NAME="a b"`.
+std::string environment(const char* name);
 
 bool is_terminal(std::FILE* stream);
 

@@ -206,10 +206,8 @@ std::optional<Judgement> find_missing_import(const DependencyChain& chain, Provi
 
 std::optional<Judgement> find_harmful(const DependencyChain& chain) {
   for (const Dependency& dependency : chain) {
-    // Windows would take a file of the driver's name from beside the library.
-    if (kNativeFormat == Format::kPe && is_driver(dependency.soname) && dependency.missing()) {
-      return describe_missing(chain, dependency);
-    }
+    // Windows would take a driver from beside the file, and Wine keeps what a failed load brought.
+    if (kNativeFormat == Format::kPe && dependency.missing()) return diagnose(chain);
     const std::optional<Judgement>& defect = dependency.facts.defect;
     if (defect && defect->verdict == Verdict::kTruncated) {
       return describe_damaged(chain, dependency, *defect);

@@ -40,7 +40,7 @@ constexpr KnownSymbol kKnownSymbols[] = {{"Py", kOtherPython},
 
 // The loader names a file by its path or by its soname.
 const Dependency* find_file(const DependencyChain& chain, const std::string& path) {
-  const bool by_path = contains(path, '/') && os::identify(path);
+  const bool by_path = contains(os::comparable(path), '/') && os::identify(path);
   const auto found = std::find_if(chain.begin(), chain.end(), [&](const Dependency& library) {
     return by_path ? os::identify(library.path) == os::identify(path)
                    : library.soname == path && !library.path.empty();

@@ -110,14 +110,16 @@ std::string prefix_above(const std::string& root) { return os::parent_path(os::p
 
 // The host can be installed as links. Its tree is by the first of its names where `wanted` exists.
 std::string own_root_with(std::string (*wanted)(const std::string& root)) {
-  // Windows has the host's DLL beside the programs.
-  const bool in_bin = os::by_system(os::is_built_into_program(), true);
   std::string root;
   for (const std::string& name : os::own_module_names()) {
     for (const std::string& folder :
          {os::real_path(os::parent_path(name)), os::parent_path(name)}) {
-      root = in_bin ? os::join_path(os::parent_path(folder), "lib/archload")
-                    : os::join_path(folder, "archload");
+      const bool is_library = !os::is_built_into_program();
+      root = os::join_path(folder, "archload");
+      if (is_library && os::is_folder(wanted(root))) return root;
+      // Windows has its libraries beside the programs.
+      if (os::by_system(is_library, false)) continue;
+      root = os::join_path(os::parent_path(folder), "lib/archload");
       if (os::is_folder(wanted(root))) return root;
     }
   }

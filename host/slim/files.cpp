@@ -84,6 +84,8 @@ class FileSlimmer {
 
   // Installed packages list their files as wheels do.
   void stage_records() {
+    for (const audit::Library& library : tree_.libraries)
+      spellings_[os::comparable(library.shown)] = library.shown;
     for (const TreeEntry& entry : tree_.entries) {
       if (entry.kind != os::EntryKind::kFile || !entry.name.ends_with(".dist-info/RECORD"))
         continue;
@@ -95,13 +97,19 @@ class FileSlimmer {
     }
   }
 
+  // On Windows, a RECORD may spell it otherwise.
+  std::string as_in_tree(const std::string& name) const {
+    const auto found = spellings_.find(os::comparable(name));
+    return found != spellings_.end() ? found->second : name;
+  }
+
   void stage_record(const std::string& record) {
     const std::string text = os::read_file(tree_.path_of(record), audit::limits::kRecordBytes);
     const std::string site = os::parent_path(os::parent_path(record));
     std::vector<RecordRow> rows;
     bool changed = false;
     for (RecordRow& row : parse_record(text)) {
-      const std::string name = site == "." ? row.path : os::join_path(site, row.path);
+      const std::string name = as_in_tree(site == "." ? row.path : os::join_path(site, row.path));
       changed = changed || dropped_.contains(name) || staged_.contains(name);
       if (staged_.contains(name)) row.digest = digest_of_file(staged_[name]);
       if (!dropped_.contains(name)) rows.push_back(row);
@@ -192,6 +200,7 @@ class FileSlimmer {
   std::map<std::string, Staging> stagings_;
   std::map<std::string, std::string> staged_;  // a name in the tree, and its new content's path
   std::set<std::string> dropped_;              // libraries and their folders
+  std::map<std::string, std::string> spellings_;
   uint64_t copied_ = 0;
 };
 

@@ -44,6 +44,10 @@ std::string resolve_input(const SlimOptions& options) {
 // The real path of something that need not exist yet.
 std::string resolve_new(const std::string& path) {
   if (os::identify(path)) return os::real_path(path);
+  if (os::parent_path(path) == path) {
+    fail(ARCHLOAD_INVALID_ARGUMENT, "--output is on {}, which is no drive or folder here.",
+         printable(path));
+  }
   return os::join_path(resolve_new(os::parent_path(path)), os::file_name(path));
 }
 

@@ -253,6 +253,15 @@ TEST_F(Gate, ABaselineWithKernelsFailsForALostOne) {
   EXPECT_MENTIONS(audited.problem("removed-kernel"), "1 kernel", "fill");
 }
 
+TEST_F(Gate, ABaselineMayBeAsPowerShellSavesIt) {
+  foreign(root / "ops.so", {"sass 80", "sass 90"});
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : read_file(save_baseline())) utf16 += {letter, '\0'};
+  foreign(root / "ops.so", {"sass 90"});
+  EXPECT_MENTIONS(audit({"--baseline", write_file(elsewhere / "old.json", utf16)}).problems(),
+                  "lost-gpu", "sm80");
+}
+
 TEST_F(Gate, ABaselineThatSaysNothingIsRefused) {
   foreign(root / "ops.so", {"sass 90"});
   for (const auto& [content, why] :
@@ -261,7 +270,7 @@ TEST_F(Gate, ABaselineThatSaysNothingIsRefused) {
                    {R"({"files":[],"selection":[1]})", "is not an audit"},
                    {R"({"error":"x"})", "an audit that failed"},
                    {R"({"audits":[]})", "has no audit of"},
-                   {"\xff\xfe{", "UTF-16"},
+                   {"\xff\xfe{", "is not an audit"},
                    {std::string(9999, '['), "too deeply"}}) {
     const Audited audited = audit({"--baseline", write_file(elsewhere / "bad.json", content)});
     EXPECT_EQ(audited.status, 2);

@@ -201,6 +201,47 @@ TEST(Choosing, AStrangerOfTheSameNameNeverRuns) {
   EXPECT_TRUE(exists(dir / "ran"));
 }
 
+TEST(Choosing, ABundledLibraryThatALoadedOneHidesIsWarnedOf) {
+  const TempDir dir;
+  const auto number_from = [&](const std::string& root, const std::string& number) {
+    const std::string helper = dir / (root + "/libown.so");
+    Arguments flags{number.empty()
+                        ? copy_file(dir / "first/libown.so", helper)
+                        : build_library(helper, "int own(void) { return " + number + "; }")};
+    if (!kOnWindows) flags.emplace_back("-Wl,-rpath,$ORIGIN");
+    FakePlugin{.id = "own()", .extra_source = "int own(void);", .flags = flags}.build(dir / root +
+                                                                                      "/demo.so");
+    return call_for_int(open("demo", rooted(dir / root)), cpu());
+  };
+  const LogCapture log;
+  EXPECT_EQ(number_from("first", "1"), 1);
+  EXPECT_EQ(number_from("same", ""), 1);
+  EXPECT_EQ(log.warnings, Names{});
+  EXPECT_EQ(number_from("other", "2"), 1);
+  ASSERT_EQ(log.warnings.size(), 1U);
+  EXPECT_MENTIONS(log.warnings[0], "runs with " + dir / "first/libown.so",
+                  "not with its own " + dir / "other/libown.so");
+}
+
+TEST(Choosing, ARefusedCandidateLeavesNoLibraryBehindForTheNext) {
+  const TempDir dir;
+  const std::string name = kOnWindows ? "cudart64_77.dll" : "libcudart.so.77";
+  for (const auto& [variant, number] : {std::pair{"sm100", "100"}, {"generic", "2"}}) {
+    Arguments flags{build_library(dir / variant + "/" + name,
+                                  std::string("int own(void) { return ") + number + "; }")};
+    std::string source = "int own(void);";
+    if (!kOnWindows) flags.emplace_back("-Wl,-rpath,$ORIGIN");
+    if (variant == std::string("sm100")) {
+      flags.push_back(build_library(dir / "gone/libleaf.so", "void leaf(void) {}"));
+      source += "void leaf(); void* use = leaf;";
+    }
+    FakePlugin{.id = "own()", .extra_source = source, .flags = flags}.build(dir / variant +
+                                                                            "/demo.so");
+  }
+  const LogCapture quiet;
+  EXPECT_EQ(call_for_int(open("demo", rooted(dir.path())), cpu()), 2);
+}
+
 TEST(Choosing, GpuTensorsAreNeverComputedOnTheCpu) {
   if (!in_own_process(with_gpus("9.0"))) return;
   const TempDir dir;

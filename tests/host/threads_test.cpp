@@ -102,5 +102,17 @@ TEST(Threads, ExitIsCleanWhileOpsAreStillRunning) {
   while (calls == 0) std::this_thread::yield();
 }
 
+TEST(Threads, OneThatEndsFreesItsLastErrorOnce) {
+  // Wine then fills freed memory with a pattern.
+  if (!in_own_process({{"WINEDEBUG", "-all,warn+heap"}})) return;
+  const TempDir dir;
+  for (int round = 0; round < 5; ++round) {
+    std::jthread([&] {
+      EXPECT_STREQ(archload_last_error(), "");
+      EXPECT_TRUE(error_of([&] { open("demo", rooted(dir.path())).load(cpu()); }).report());
+    }).join();
+  }
+}
+
 }  // namespace
 }  // namespace archload::test

@@ -86,6 +86,14 @@ TEST_F(WindowsDependencies, AFailedStartIsNamed) {
       .build(plugin);
   EXPECT_MENTIONS(error_of([&] { number_seen(); }).what(), "load-failed",
                   "failed as it started (error 1114)");
+
+  build_plugin_needing("failing.dll");
+  const std::string failing = build_library(
+      dir / "path/failing.dll",
+      "int DllMain(void* module, int reason, void* unused) { return 0; } void number(void) {}");
+  const ScopedVariable path("PATH", dir / "path");
+  EXPECT_MENTIONS(error_of([&] { number_seen(); }).what(),
+                  "needs " + failing + ", which was refused", "error 1114");
 }
 
 TEST_F(WindowsDependencies, TheWorkingDirectoryIsNeverSearched) {

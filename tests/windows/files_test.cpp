@@ -1,5 +1,8 @@
 // Paths as people type them on Windows, and the commands that read and write files.
 #include <algorithm>
+#include <boost/nowide/convert.hpp>
+#include <filesystem>
+#include <fstream>
 
 #include "audit/audited.hpp"
 #include "audit/packed.hpp"
@@ -47,6 +50,8 @@ TEST_F(WindowsFiles, EitherSlashAnyCaseAndQuotes) {
   EXPECT_EQ(call_for_int(plugin, cpu()), 9);
   EXPECT_MENTIONS(run_archload({"list", "--root", root, "--gpu", "sm120"}).out, "demo", path);
   EXPECT_EQ(Audited(root).gets("sm120"), "SM100/Demo.DLL");
+  const ScopedVariable variant("ARCHLOAD_VARIANT", "\"SM100\\\"");
+  EXPECT_MENTIONS(open("demo", rooted(root)).explain("sm90").text(), "sm100 is forced");
   EXPECT_MENTIONS(error_of([] { open("a\\demo"); }).what(), "slash");
 }
 
@@ -69,6 +74,7 @@ TEST_F(WindowsFiles, CommonOpsIsFoundBesideTheHostAndVerifies) {
 TEST_F(WindowsFiles, NewWritesAProject) {
   EXPECT_EQ(run_archload({"new", "fresh"}, {{}, dir.path()}).status, 0);
   EXPECT_MENTIONS(read_file(dir / "fresh/CMakeLists.txt"), "archload_add_plugin(fresh");
+  EXPECT_MENTIONS(run_archload({"new", "con"}, {{}, dir.path()}).err, "names a device");
 }
 
 TEST_F(WindowsFiles, AWheelIsAuditedAndNothingOfItLandsOutside) {
@@ -109,7 +115,19 @@ TEST_F(WindowsFiles, ASlimmedFolderLoadsAndALoadedOneIsLeftWhole) {
 
   EXPECT_MENTIONS(run_archload({"slim", dir / "in", "--gpu", "sm120", "-o", dir / "IN/new"}).err,
                   "inside the input");
+  EXPECT_MENTIONS(run_archload({"slim", dir / "in", "--gpu", "sm120", "-o", "Q:\\out"}).err,
+                  "Q:\\, which is no drive");
+  {
+    const std::ifstream held(std::filesystem::path(boost::nowide::widen(dir / "in/sm90/demo.dll")));
+    EXPECT_MENTIONS(run_archload({"slim", dir / "in", "--gpu", "sm120", "--in-place"}).err,
+                    "loaded or open");
+    EXPECT_MENTIONS(images_of(dir / "in/sm100/demo.dll"), "75 ");
+  }
+  const std::string record =
+      write_file(dir / "in/demo-1.dist-info/RECORD", "SM100/Demo.dll,,\nSM90/demo.dll,,\n");
   EXPECT_EQ(run_archload({"slim", dir / "in", "--gpu", "sm120", "--in-place"}).status, 0);
+  EXPECT_MENTIONS(read_file(record), "SM100/Demo.dll,sha256=");
+  EXPECT_OMITS(read_file(record), "SM90");
   EXPECT_EQ(images_of(dir / "in/sm100/demo.dll"), "120 ");
   EXPECT_FALSE(exists(dir / "in/sm90"));
 }

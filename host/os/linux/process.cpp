@@ -63,6 +63,8 @@ std::vector<std::string> environment_names() {
   return names;
 }
 
+std::string environment(const char* name) { return find_environment(name).value_or(""); }
+
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
 
 std::string executable_path() { return real_path("/proc/self/exe"); }

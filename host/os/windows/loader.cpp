@@ -24,7 +24,7 @@ Strings existing_folders(const Strings& listed) {
   return folders;
 }
 
-Strings path_entries() { return split_list(replace_all(environment("PATH"), "\"", ""), ";"); }
+Strings path_entries() { return split_list(environment("PATH"), ";"); }
 
 }  // namespace
 

@@ -71,7 +71,14 @@ void copy_modification_time(const std::string& from, const std::string& to) {
 
 // A loaded DLL could be renamed aside, but its name would then be empty for a moment.
 void require_replaceable(const std::string& path) {
-  if (is_folder(path) || OpenFile(path, GENERIC_WRITE)) return;
+  if (is_folder(path)) return;
+  const std::wstring wide = widen(path);
+  if ((GetFileAttributesW(wide.c_str()) & FILE_ATTRIBUTE_READONLY) != 0) {
+    throw WriteError(EACCES, "replace the read-only " + path);
+  }
+  HANDLE alone =
+      CreateFileW(wide.c_str(), GENERIC_WRITE | DELETE, 0, nullptr, OPEN_EXISTING, 0, nullptr);
+  if (alone != INVALID_HANDLE_VALUE && CloseHandle(alone) != FALSE) return;
   const bool in_use = GetLastError() == ERROR_SHARING_VIOLATION;
   const std::error_code error = last_error();
   throw WriteError(error,

@@ -54,6 +54,10 @@ std::vector<std::string> environment_names() {
   return names;
 }
 
+std::string environment(const char* name) {
+  return replace_all(find_environment(name).value_or(""), "\"", "");
+}
+
 bool is_terminal(std::FILE* stream) {
   DWORD mode = 0;
   return GetConsoleMode(as_handle(_get_osfhandle(_fileno(stream))), &mode) != FALSE;
