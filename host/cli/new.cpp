@@ -2,6 +2,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "os/files.hpp"
+#include "os/system.hpp"
 #include "os/writing.hpp"
 
 namespace archload::host::cli {
@@ -15,7 +16,6 @@ struct TemplateFile {
 // The template is a working project of this name, which is replaced in its paths and its text.
 constexpr std::string_view kTemplateName = "my_plugin";
 constexpr TemplateFile kTemplate[] = {
-#include "os/system.hpp"
 #include "plugin_template.inc"
 };
 
