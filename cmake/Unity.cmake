@@ -11,11 +11,12 @@ function(archload_compile_by_folder target)
     string(MAKE_C_IDENTIFIER "${folder}" group)
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
   endforeach()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
   # GCC takes an included .cpp file for a header.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 
-  # Never built: it gives each file's flags to editors and the linter, which reads each alone.
+  # Never built: it gives each file's flags to editors, and to a linter that is run on it alone.
   add_library(${target}_apart OBJECT EXCLUDE_FROM_ALL ${sources})
   foreach(property INCLUDE_DIRECTORIES SYSTEM_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS
       COMPILE_FEATURES COMPILE_OPTIONS LINK_LIBRARIES)
