@@ -27,7 +27,8 @@ constexpr std::string_view kTakenNames =
 // For a command that is printed to be pasted.
 std::string shell_word(const std::string& text) {
   if (is_plain(text)) return text;
-  return os::by_system("'" + replace_all(text, "'", "'\\''") + "'", '"' + text + '"');
+  const std::string quote = os::by_system("'", "\"");
+  return quote + replace_all(text, "'", os::by_system("'\\''", "'")) + quote;
 }
 
 Strings write_project(const std::string& folder, const std::string& name) {
