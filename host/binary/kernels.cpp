@@ -153,9 +153,13 @@ std::optional<std::vector<Kernel>> read_leading_kernels(LeadingBytes& cubin) {
     return std::nullopt;
   }
   const auto header = MemoryBytes(start).read<Elf64_Ehdr>(0);
-  const size_t names_at = find_leading(cubin, kFirstNames, sizeof header + 1);
-  const size_t names_end = find_leading(cubin, {kNullSymbol, sizeof kNullSymbol}, names_at);
+  // Without the leading zero, which would stop the search at most bytes of the code.
+  const size_t repeat_at = find_leading(cubin, kFirstNames.substr(1), sizeof header + 2);
+  const size_t names_end = find_leading(cubin, {kNullSymbol, sizeof kNullSymbol}, repeat_at);
   if (names_end == std::string_view::npos) return std::nullopt;
+  // Prototypes such as "#ii" can come first. One table ends with a zero, and the next starts so.
+  const size_t names_at = cubin.first(names_end).rfind("\0\0"sv, repeat_at - 2) + 1;
+  if (names_at <= sizeof header + 1) return std::nullopt;
   size_t at = (names_end + sizeof kNullSymbol) / alignof(Elf64_Sym) * alignof(Elf64_Sym);
   while (MemoryBytes(cubin.first(at + sizeof(uint64_t))).read<uint64_t>(at) == 0) {
     at += sizeof(uint64_t);
@@ -168,9 +172,11 @@ std::optional<std::vector<Kernel>> read_leading_kernels(LeadingBytes& cubin) {
     const auto symbol = MemoryBytes(known).read<Elf64_Sym>(at);
     if (symbol.st_name == kStartOfDebugFrame) return kernels;
     if (symbol.st_name >= names_end - names_at || symbol.st_shndx >= header.e_shnum) break;
-    if (!is_kernel(symbol)) continue;
+    // Every symbol is checked, as a few names could start after a zero by chance.
     const char* name = known.data() + names_at + symbol.st_name;
-    if (could_be_empty(symbol) || name[-1] != '\0') break;
+    if (name[-1] != '\0') break;
+    if (!is_kernel(symbol)) continue;
+    if (could_be_empty(symbol)) break;
     text_read += kernels.emplace_back(Kernel{name}).name.size();
     if (text_read > limits::kSymbolTextBytes) break;
   }

@@ -94,6 +94,20 @@ TEST_F(Gate, LargeImagesGiveTheSameKernelsHoweverFarTheyAreUnpacked) {
   }
 }
 
+TEST_F(Gate, PrototypesBeforeTheSymbolsNamesDoNotShiftThem) {
+  // As long as the prototype, so that a shifted name would still look like one.
+  const std::string image = ptxas_cubin({"add"}, 300'000, "#ii");
+  build(container({entry("sass 80", image), entry("sass 90 zstd", image)}));
+  const Audited audited = audit({"--kernels"});
+  EXPECT_EQ(audited.json["files"][0]["kernels"].size(), 1);
+  EXPECT_EQ(lacking(audited, "sm90"), "");
+
+  StingyBytes start(image);
+  const auto kernels = host::read_leading_kernels(start).value_or(std::vector<host::Kernel>{});
+  ASSERT_EQ(kernels.size(), 1);
+  EXPECT_EQ(kernels[0].name, "add");
+}
+
 TEST_F(Gate, TheStartOfWhatNvccWritesNamesItsKernels) {
   if (std::string(ARCHLOAD_TEST_NVCC).empty()) GTEST_SKIP() << "needs nvcc";
   const std::string source = write_file(elsewhere / "k.cu", R"(

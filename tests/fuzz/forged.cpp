@@ -101,10 +101,11 @@ std::string cubin(const std::vector<std::string>& kernels, size_t padding) {
   return padded(bytes_of(header) + table + body, 8);
 }
 
-std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding) {
+std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding,
+                        const std::string& prototype) {
   const std::string section_names("\0.shstrtab\0.strtab\0.symtab\0", 27);
   std::string code;
-  std::string names = section_names;
+  std::string names = (prototype.empty() ? "" : '\0' + prototype) + section_names;
   std::string symbols(sizeof(Elf64_Sym), '\0');
   for (const std::string& kernel : kernels) {
     const std::string body =
@@ -112,7 +113,7 @@ std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding)
     symbols +=
         bytes_of(Elf64_Sym{static_cast<Elf64_Word>(names.size()),
                            ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0x10, 5, code.size(), body.size()});
-    names += name_of(kernel) + '\0';
+    names += name_of(kernel) + '\0' + ".text." + name_of(kernel) + '\0';
     code += body;
   }
   std::mt19937 random(padding);
