@@ -58,9 +58,11 @@ class DeviceGuard {
  public:
   explicit DeviceGuard(int index) {
     static const detail::ContextFunctions driver;
-    int current = 0;
-    if (driver.get_current_device(&current) == 0 && current == index) return;
     check(driver.get_current(&previous_));
+    // Without a context, compute-sanitizer would report the question as an error.
+    int current = 0;
+    if (previous_ != nullptr && driver.get_current_device(&current) == 0 && current == index)
+      return;
     check(driver.set_current(primary_context(driver, index)));
     restore_ = driver.set_current;
   }
