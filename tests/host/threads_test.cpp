@@ -6,6 +6,12 @@
 
 #include "host/helpers.hpp"
 
+// glibc guards its list of libraries with a lock that ThreadSanitizer cannot see.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:archload::host::os::loaded_libraries\n";
+}
+
 namespace archload::test {
 namespace {
 
