@@ -1,2 +1,3 @@
 # Hopper alone, with fast math and no CPU code.
-archload_add_variant(common_ops sm90 MATH fast CPU OFF INCLUDE_DIRECTORIES .)
+archload_add_variant(common_ops sm90 MATH fast CPU OFF INCLUDE_DIRECTORIES .
+  CUDA_SOURCES plain_norm.cu projection.cu)

@@ -1,8 +1,10 @@
 // Fast math, and launch rules measured on an H100. gpu/variant.cuh says what each name means.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "cache_hint.cuh"
 #include "fast_math.cuh"
 
 namespace common_ops::variant {
@@ -12,8 +14,12 @@ namespace common_ops::variant {
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }
-// More would gain on inputs that are not in the cache, but costs 5% on those just written.
-constexpr int kPrefetchPacksPerSm = 512;
+// More would gain on inputs that are not in the cache, but costs 4% on those just written.
+inline int64_t prefetched_packs(int64_t packs, int multiprocessors) {
+  const int64_t each = packs / multiprocessors;
+  if (each <= 64) return 0;
+  return min(packs, multiprocessors * std::clamp<int64_t>(each / 2, 512, 2048));
+}
 
 // While everything fits in one wave, small blocks reach more multiprocessors. Beyond that the
 // chip starts a block every 1.2 ns at best, so each has to move well over 4 kB.
@@ -25,18 +31,21 @@ inline bool is_one_wave(int64_t threads, int multiprocessors) {
 // get the largest. The smallest launches gain more from fewer blocks than from spreading.
 inline int flat_block(int64_t threads, bool even, int multiprocessors) {
   if (even && threads <= multiprocessors * 32) return 256;
-  if (is_one_wave(threads, multiprocessors)) return 128;
+  if (is_one_wave(even ? threads / 2 : threads, multiprocessors)) return 128;
   if (!even) return 256;
   return threads > multiprocessors * 8192 ? 1024 : 512;
 }
 
-// With a warp or less for each multiprocessor, the time is that of one thread's instructions, so
+// With a few warps for each multiprocessor, the time is that of one thread's instructions, so
 // packs are split among more threads.
 constexpr int kTinySplit = 2;
-inline bool is_tiny(int64_t packs, int multiprocessors) { return packs <= multiprocessors * 32; }
+inline bool is_tiny(int64_t packs, int multiprocessors) { return packs <= multiprocessors * 128; }
 
 constexpr bool kHasExtraKernels = true;
-inline bool is_light(int64_t packs, int multiprocessors) { return packs <= multiprocessors * 512; }
+inline bool is_light(int64_t packs, int multiprocessors) { return packs <= multiprocessors * 1536; }
+
+bool try_run_norm(const NormProblem& problem, const gpu::Launch& launch);
+bool try_run_heads(const HeadsProblem& problem, bool rounds_products, const gpu::Launch& launch);
 
 inline int norm_packs(bool adds, bool quantizes, int64_t packs, bool aligned) {
   if (packs <= 32 && !quantizes && (adds || aligned)) return 1;

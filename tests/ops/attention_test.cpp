@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <tuple>
@@ -304,8 +305,12 @@ TEST_P(Meaning, FusedStepsGiveTheBitsOfTheThreeInTurn) {
     return state;
   };
   for (const DType dtype : kDtypes) {
-    for (const auto& [tokens, width, rotated] :
-         {std::tuple{3, 128, 128}, {3, 96, 32}, {2, 50, 20}, {1300, 64, 64}}) {
+    for (const auto& [tokens, width, rotated] : {std::tuple{3, 128, 128},
+                                                 {3, 128, 96},
+                                                 {3, 96, 32},
+                                                 {3, 72, 40},
+                                                 {2, 50, 20},
+                                                 {1300, 64, 64}}) {
       for (int options = 0; options < 16; options += tokens > 3 ? 7 : 1) {
         Instance fused = make("qk_norm_rope_store", dtype, {tokens}, width);
         fused.put(tensor("cos_sin_cache", kFloat32, {kPositions, rotated},
@@ -341,6 +346,65 @@ TEST_P(Meaning, FusedStepsOnSlicesOfOneProjectionWithNarrowerValues) {
     instance[name].offset = offset;
   }
   check(instance);
+}
+
+constexpr std::array kParts{std::pair{"q", 0}, std::pair{"query", 0}, std::pair{"k", 1},
+                            std::pair{"key", 1}, std::pair{"v", 2}};
+
+// Gives a call these numbers of query, key and value heads, as tensors of their own.
+Instance with_head_counts(Instance instance, const std::array<int64_t, 3>& counts) {
+  for (const auto& [name, part] : kParts) {
+    if (!instance.has(name)) continue;
+    const Arg old = instance[name];
+    const Shape shape{old.shape[0], counts[part], width_of(old)};
+    instance.put(
+        tensor(name, old.dtype, shape, normal_values(shape[0] * shape[1] * shape[2], part)));
+    const std::string cache = std::string(name) + "_cache";
+    if (!instance.has(cache)) continue;
+    const Shape slots{instance[cache].shape[0], shape[1] * shape[2]};
+    instance.put(tensor(cache, old.dtype, slots, Values(slots[0] * slots[1], 1)));
+  }
+  return instance;
+}
+
+Instance as_one_projection(Instance instance, const std::array<int64_t, 3>& counts) {
+  for (const auto& [name, part] : kParts) {
+    if (!instance.has(name)) continue;
+    Arg& heads = instance[name];
+    heads.storage = "qkv";
+    heads.strides[0] = (counts[0] + counts[1] + counts[2]) * width_of(heads);
+    heads.offset =
+        std::accumulate(counts.begin(), counts.begin() + part, int64_t{0}) * width_of(heads);
+  }
+  return instance;
+}
+
+TEST_P(Meaning, OneProjectionGivesTheBitsOfSeparateTensors) {
+  const auto compare = [](Instance call, const std::array<int64_t, 3>& counts) {
+    call = with_head_counts(call, counts);
+    if (call.has("positions")) call["positions"].values[1] = 0x1p32;
+    if (call.has("indices")) call["indices"].values[0] = call["indices"].count() % 2 == 0 ? 0 : -1;
+    const Instance wanted = run(backend(), call);
+    for (const Arg& arg : check(as_one_projection(call, counts)).args) {
+      EXPECT_TRUE(!arg.written || arg.results == wanted[arg.name].results)
+          << arg.name << describe(call);
+    }
+  };
+  using Counts = std::array<int64_t, 3>;
+  for (const auto& [dtype, tokens, width, counts] :
+       {std::tuple{kBFloat16, 3, 128, Counts{32, 8, 8}},
+        {kFloat16, 4, 128, Counts{5, 2, 2}},
+        {kBFloat16, 3, 64, Counts{3, 2, 1}},
+        {kFloat16, 20, 128, Counts{2, 1, 4}},
+        {kBFloat16, backend().on_gpu ? 1100 : 2, 128, Counts{8, 4, 4}}}) {
+    compare(make("rotary_embedding", dtype, {tokens}, width / 2), counts);
+    compare(make("apply_rope_with_cos_sin_cache_inplace", dtype, {tokens}, width), counts);
+    compare(make("fused_inplace_qknorm", dtype, {tokens}, width), counts);
+    Instance fused = make("qk_norm_rope_store", dtype, {tokens}, width);
+    compare(fused, counts);
+    for (const char* name : {"q_weight", "k_weight"}) fused.set(name, nullptr);
+    compare(fused, counts);
+  }
 }
 
 TEST_P(Meaning, MergeIgnoresAnEmptySide) {

@@ -290,8 +290,14 @@ TEST_P(Meaning, GateDividesAnEmptySumByOne) {
 }
 
 TEST_P(Meaning, AlignSortsStably) {
-  for (const auto& [tokens, buckets, block] :
-       {std::tuple{1, 129, 16}, {64, 257, 64}, {700, 3000, 3}, {5000, 65, 128}, {9, 1, 1}}) {
+  for (const auto& [tokens, buckets, block] : {std::tuple{1, 129, 16},
+                                               {64, 257, 64},
+                                               {8, 129, 64},
+                                               {128, 33, 4},
+                                               {3, 1024, 128},
+                                               {700, 3000, 3},
+                                               {5000, 65, 128},
+                                               {9, 1, 1}}) {
     for (const bool pads : {true, false}) {
       Builder call("moe_align_block_size", kInt32, {tokens}, 8);
       Instance instance = make_align(call, buckets, block);

@@ -319,6 +319,54 @@ TEST_P(Meaning, SampleOfNanMaskedAndTiedRows) {
   }
 }
 
+// A real vocabulary has its likeliest tokens at the start, where few threads read them.
+TEST_P(Meaning, SampleOfRowsWhoseLargestLogitsAreNeighbours) {
+  constexpr int64_t kWidth = 65536;
+  for (const DType dtype : {kFloat32, kBFloat16}) {
+    Instance instance = make("sample", dtype, {6}, kWidth);
+    Values logits = instance["logits"].values;
+    for (int64_t i = 0; i < kWidth; ++i) {
+      logits[i] = -0.01 * i;
+      logits[kWidth + i] -= std::log(1.0 + i);
+      logits[2 * kWidth + i] += i < 300 ? 10 : 0;
+      logits[3 * kWidth + i] = i % 1024 < 8 ? 9 : logits[3 * kWidth + i];
+      logits[4 * kWidth + i] = i % 2048 < 128 ? logits[4 * kWidth + i] : -INFINITY;
+      logits[5 * kWidth + i] = i % 4000 == 0 ? logits[5 * kWidth + i] : -1e30;
+    }
+    instance["logits"].assign(logits);
+    for (const int64_t k : {1, 50, 128}) {
+      instance.set("top_k", k);
+      check(instance);
+    }
+  }
+}
+
+// With many rows, one block or two read all of a vocabulary.
+TEST_P(Meaning, SampleOfLongRowsInALargeBatch) {
+  for (const auto& [rows, width] : {std::pair{70, 140000}, {40, 40001}}) {
+    Instance instance = make("sample", kFloat32, {backend().on_gpu ? rows : 2}, width);
+    Values& logits = instance["logits"].values;
+    logits[width - 1] = logits[2 * width - 1] = logits[width + 33000] = 20;
+    check(instance);
+    instance.set("temperature", 0.0);
+    const Values tokens = check(instance)["out"].results;
+    EXPECT_EQ(Values(tokens.begin(), tokens.begin() + 2), (Values{width - 1.0, 33000}));
+  }
+}
+
+TEST_P(Meaning, GreedySampleTakesTheFirstOfEqualLogits) {
+  for (const DType dtype : kDtypes) {
+    for (const int64_t width : {8, 4096, 50257, 262144}) {
+      Instance instance = make("sample", dtype, {3}, width);
+      Values logits = instance["logits"].values;
+      for (double& logit : logits) logit = std::min(logit, 5.0);
+      instance["logits"].assign(logits);
+      instance.set("temperature", 0.0);
+      check(instance);
+    }
+  }
+}
+
 // The second token's fate hangs on the last digits of the row's mass.
 TEST_P(Meaning, SampleAtTheEdgeOfTopP) {
   constexpr int64_t kWidth = 20000;

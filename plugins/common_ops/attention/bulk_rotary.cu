@@ -137,7 +137,7 @@ bool try_run_in_bulk(const RotaryProblem& problem, const Launch& launch) {
     const Grid grid{problem.shape.count, dim3(pairs, kBlock / pairs), 1, static_cast<int>(bytes)};
     launch_kernel(bulk_rotary_kernel<decltype(element)>, grid, launch,
                   Arguments{Divider<uint32_t>(problem.shape.inner_count),
-                            Overlap(launch, bytes / (2 * kPackBytes)),
+                            Overlap(launch, grid.blocks, bytes / (2 * kPackBytes)),
                             static_cast<uint32_t>(bytes_of(problem.query)),
                             static_cast<uint32_t>(bytes_of(problem.key)), problem});
   });

@@ -70,6 +70,7 @@ struct Caches {
   COMMON_OPS_INLINE bool takes(int64_t slot) const {
     return is_within(slot, slots) && slot != skipped;
   }
+  Rows index_rows() const { return {const_cast<void*>(indices.data), indices.stride}; }
   uint32_t narrow_skipped() const {
     return is_within(skipped, slots) ? static_cast<uint32_t>(skipped) : ~0U;
   }

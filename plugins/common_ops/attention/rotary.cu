@@ -86,12 +86,13 @@ bool try_run(const RotaryProblem& problem, const Launch& launch) {
     return false;
   }
   const int block = variant::flat_block(count, false, launch.device.multiprocessors);
-  launch_kernel(problem.rotation.neox ? rotary_kernel<T, Index, kPairs, kHeads, true>
-                                      : rotary_kernel<T, Index, kPairs, kHeads, false>,
-                Grid{ceil_div(count, block), dim3(block)}, launch,
-                Arguments<Index>{Index(count), Index(query_groups), Overlap(launch, block),
-                                 Divider<Index>(slots), Divider<Index>(groups),
-                                 Divider<Index>(problem.shape.inner_count), problem});
+  launch_kernel(
+      problem.rotation.neox ? rotary_kernel<T, Index, kPairs, kHeads, true>
+                            : rotary_kernel<T, Index, kPairs, kHeads, false>,
+      Grid{ceil_div(count, block), dim3(block)}, launch,
+      Arguments<Index>{Index(count), Index(query_groups),
+                       Overlap(launch, ceil_div(count, block), block), Divider<Index>(slots),
+                       Divider<Index>(groups), Divider<Index>(problem.shape.inner_count), problem});
   return true;
 }
 

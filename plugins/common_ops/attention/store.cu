@@ -9,45 +9,49 @@ namespace {
 
 constexpr int kBlock = 128;
 
-// Pairs hold the key's value, then the value's. Strides and widths count packs.
+// Pairs hold the key's value, then the value's. Elements of any dtype move as 32-bit words.
 struct Arguments {
-  const uint4* sources[2];
-  int32_t strides[2];
+  IndicesFromEnd indices;
+  RowsFromEnd sources[2];
   uint32_t widths[2];
-  Indices indices;
   Overlap overlap;
+  variant::CacheHint index_hint;
+  variant::CacheHint source_hint;
   uint32_t slots;
-  uint4* caches[2];
-  int32_t cache_strides[2];
   uint32_t skipped;
+  float* caches[2];
+  int32_t slot_bytes[2];
 };
 
-// A thread moves one pack of a token's key, and one of its value.
+// A thread moves kWords words of a token's key, and as many of its value.
+template <int kWords>
 __global__ void store_kernel(const Arguments arguments) {
-  const int32_t token = block_from_end();
-  const uint32_t column = blockIdx.y * kBlock + threadIdx.x;
-  const uint32_t* index_at = arguments.indices.at(token);
-  const uint4* sources[2];
+  const uint32_t column = (blockIdx.y * kBlock + threadIdx.x) * kWords;
+  const uint32_t* index_at = arguments.indices.at(blockIdx.x);
+  const bool prefetches = kWords == kPackSize<float> && arguments.overlap.should_prefetch();
+  const float* sources[2];
+  bool exists[2];
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    sources[i] = arguments.sources[i] + int64_t{token} * arguments.strides[i] + column;
-    if (arguments.overlap.should_prefetch() && column < arguments.widths[i])
-      variant::prefetch(sources[i]);
+    sources[i] = arguments.sources[i].at<float>(blockIdx.x, column);
+    exists[i] = column < arguments.widths[i];
+    if (prefetches && exists[i]) variant::prefetch(sources[i]);
   }
-  if (arguments.overlap.should_prefetch() && column == 0) variant::prefetch(index_at);
+  if (prefetches && column == 0) variant::prefetch(index_at);
   arguments.overlap.await_earlier_kernels();
 
-  const uint32_t slot = arguments.indices.load(index_at);
-  uint4 packs[2];
+  const uint2 slot = arguments.indices.load(index_at, arguments.index_hint);
+  Pack<float, kWords> packs[2];
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    if (column < arguments.widths[i]) packs[i] = load_now(sources[i]);
+    if (exists[i]) packs[i].load(sources[i], arguments.source_hint);
   }
+  const bool stored =
+      IndicesFromEnd::is_below(slot, arguments.slots) && slot.x != arguments.skipped;
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    uint4* cache = arguments.caches[i] + int64_t{int32_t(slot)} * arguments.cache_strides[i];
-    if (slot < arguments.slots && slot != arguments.skipped && column < arguments.widths[i])
-      cache[column] = packs[i];
+    float* target = stepped(pinned(arguments.caches[i] + column), slot.x, arguments.slot_bytes[i]);
+    if (stored && exists[i]) packs[i].store(target);
   }
 }
 
@@ -85,32 +89,46 @@ void run(const StoreProblem& problem, const Launch& launch) {
   const int each = kPackBytes % bytes == 0 ? kPackBytes / bytes : 0;
   const auto is_packs = [&](const Heads& heads) {
     return each > 0 && heads.is_dense() && heads.elements() % each == 0 &&
-           rows_aligned(heads.tokens, bytes, each) && has_narrow_stride(heads.tokens);
+           rows_aligned(heads.tokens, bytes, each) && has_narrow_stride(heads.tokens, bytes);
   };
   const Caches& caches = problem.caches;
   const int64_t columns = max(problem.key.elements(), problem.value.elements()) / max(each, 1);
   const int64_t tokens = problem.shape.count;
   if (!is_packs(problem.key) || !is_packs(problem.value) || !is_packs(caches.key) ||
       !is_packs(caches.value) || !fits_narrow_index(tokens) || !fits_narrow_index(caches.slots) ||
-      columns > kMostBlocksY * kBlock || (tokens > 1 && caches.indices.stride != 1)) {
+      columns > kMostBlocksY * kBlock || !IndicesFromEnd::serves(caches.index_rows())) {
     return launch_kernel(any_store_kernel,
                          Grid{looping_blocks(problem.shape.count, launch), dim3(256)}, launch,
-                         AnyArguments{Overlap(launch, 1), problem});
+                         AnyArguments{Overlap(launch), problem});
   }
-  const auto packs = [](const Heads& heads) { return static_cast<uint4*>(heads.tokens.data); };
-  const auto stride = [&](const Heads& heads) { return int32_t(heads.tokens.outer_stride / each); };
+  const auto source = [&](const Heads& heads) { return RowsFromEnd(heads.tokens, tokens, bytes); };
+  const auto width = [&](const Heads& heads) {
+    return uint32_t(heads.elements() * bytes / sizeof(float));
+  };
+  const auto start = [](const Heads& heads) { return static_cast<float*>(heads.tokens.data); };
+  const auto stride = [&](const Heads& heads) {
+    return int32_t(heads.tokens.outer_stride * bytes);
+  };
+  const int64_t words = columns * kPackSize<float>;
+  // A few tokens gain by spreading over more blocks, but one block ends sooner than two.
+  const bool splits = tokens > 1 && variant::is_tiny(tokens * words, launch.device.multiprocessors);
+  constexpr int kSplitWords = kPackSize<float> / variant::kTinySplit;
   launch_kernel(
-      store_kernel, Grid{tokens, dim3(kBlock), 1, 0, unsigned(ceil_div(columns, kBlock))}, launch,
+      splits ? store_kernel<kSplitWords> : store_kernel<kPackSize<float>>,
+      Grid{tokens, dim3(kBlock), 1, 0,
+           unsigned(ceil_div(words, (splits ? kSplitWords : kPackSize<float>)*kBlock))},
+      launch,
       Arguments{
-          {packs(problem.key), packs(problem.value)},
-          {stride(problem.key), stride(problem.value)},
-          {uint32_t(problem.key.elements() / each), uint32_t(problem.value.elements() / each)},
-          Indices(caches.indices.data, caches.indices.dtype),
-          Overlap(launch, columns),
+          {caches.index_rows(), tokens, caches.indices.dtype},
+          {source(problem.key), source(problem.value)},
+          {width(problem.key), width(problem.value)},
+          Overlap(launch, tokens, 2 * columns),
+          variant::CacheHint::for_every_layer(tokens, launch.device.multiprocessors),
+          variant::CacheHint::for_last_use(2 * tokens * columns, launch.device.multiprocessors),
           uint32_t(caches.slots),
-          {packs(caches.key), packs(caches.value)},
-          {stride(caches.key), stride(caches.value)},
-          caches.narrow_skipped()});
+          caches.narrow_skipped(),
+          {start(caches.key), start(caches.value)},
+          {stride(caches.key), stride(caches.value)}});
 }
 
 }  // namespace common_ops::gpu

@@ -42,10 +42,12 @@ __device__ inline void arrive(bool publish) {
     COMMON_OPS_CLUSTER_ASM("barrier.cluster.arrive.relaxed;" : :);
   }
 }
-// Publishes nothing but the inboxes that were opened, which is quick.
+// Publishes nothing but the inboxes that the first warp opened, which is quick.
 __device__ inline void arrive_with_inboxes() {
-  __syncwarp();
-  COMMON_OPS_CLUSTER_ASM("fence.mbarrier_init.release.cluster;" : :);
+  if (threadIdx.x < kWarpSize) {
+    __syncwarp();
+    COMMON_OPS_CLUSTER_ASM("fence.mbarrier_init.release.cluster;" : :);
+  }
   arrive(false);
 }
 __device__ inline void wait() { COMMON_OPS_CLUSTER_ASM("barrier.cluster.wait;" : :); }

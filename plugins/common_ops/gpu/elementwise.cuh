@@ -73,9 +73,10 @@ struct DenseLayout {
 
 template <class Operation, class Layout>
 struct Arguments {
-  typename Layout::Index slot_count;
+  FlatNumbers<typename Layout::Index> numbers;
   Divider<typename Layout::Index> slots;
   Overlap overlap;
+  variant::CacheHint hint;
   Layout layout;
   typename Layout::Tensor a;
   typename Layout::Tensor b;
@@ -91,8 +92,8 @@ __global__ void elementwise_kernel(const Arguments<Operation, Layout> arguments)
   using Index = typename Layout::Index;
   using Column = std::make_unsigned_t<Index>;
   constexpr bool kRagged = !std::is_same_v<Layout, typename Operation::QuickLayout>;
-  const Index number = Index{block_from_end()} * blockDim.x + threadIdx.x;
-  if (number >= arguments.slot_count) return;
+  const Index number = arguments.numbers.mine();
+  if (!arguments.numbers.has(number)) return;
   const auto place = arguments.slots.split(number);
   const Column slot = place.inner;
   const auto in_row = [&](const auto& tensor, Column column) {
@@ -131,8 +132,8 @@ __global__ void elementwise_kernel(const Arguments<Operation, Layout> arguments)
   if (has_pack) {
     Pack<T, kSize> pack_a;
     Pack<T, kSize> pack_b;
-    pack_a.template load<!kRagged>(a);
-    pack_b.template load<!kRagged>(b);
+    kRagged ? pack_a.template load<false>(a) : pack_a.load(a, arguments.hint);
+    kRagged ? pack_b.template load<false>(b) : pack_b.load(b, arguments.hint);
     operation.apply(pack_a, pack_b).store(out);
   }
 #pragma unroll
@@ -155,11 +156,14 @@ void run_typed(const Problem& problem, const Rows& a, const Rows& b, const Rows&
     using PerRow = typename Operation::template PerRow<typename Layout::Tensor>;
     const int64_t count = shape.count * slots;
     const int block = variant::flat_block(count, std::is_same_v<Layout, Quick>, multiprocessors);
-    launch_kernel(
-        elementwise_kernel<T, Operation, Layout, kSize / decltype(split)::value>,
-        Grid{ceil_div(count, block), dim3(block)}, launch,
-        Arguments<Operation, Layout>{Index(count), Divider<Index>(slots), Overlap(launch, block),
-                                     layout, a, b, PerRow(problem), out, Index(shape.width)});
+    const int64_t blocks = ceil_div(count, block);
+    launch_kernel(elementwise_kernel<T, Operation, Layout, kSize / decltype(split)::value>,
+                  Grid{blocks, dim3(block)}, launch,
+                  Arguments<Operation, Layout>{
+                      FlatNumbers<Index>(count, block), Divider<Index>(slots),
+                      Overlap(launch, blocks, 2 * block / split),
+                      variant::CacheHint::for_last_use(2 * count / split, multiprocessors), layout,
+                      a, b, PerRow(problem), out, Index(shape.width)});
   };
   constexpr std::integral_constant<int, 1> kWhole;
   constexpr std::integral_constant<int, variant::kTinySplit> kSplit;

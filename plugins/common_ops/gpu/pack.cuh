@@ -2,7 +2,10 @@
 // PTX because CUDA's fp16, bf16 and fp8 headers would be parsed again for every architecture.
 #pragma once
 
+#include <type_traits>
+
 #include "base/numbers.hpp"
+#include "gpu/variant.cuh"
 
 namespace common_ops::gpu {
 
@@ -138,13 +141,35 @@ struct Pack {
     }
   }
 
+  __device__ void load(const T* address, variant::CacheHint hint) {
+    if constexpr (kBytes < 4) {
+      load(address);
+    } else {
+      using Vector =
+          std::conditional_t<kWords == 1, uint32_t, std::conditional_t<kWords == 2, uint2, uint4>>;
+      const Vector vector = hint.load(reinterpret_cast<const Vector*>(address));
+      memcpy(&words, &vector, kBytes);
+    }
+  }
+
+  // Several words go to global memory only, and as PTX, since the compiler sometimes splits them.
   __device__ void store(T* address) const {
     if constexpr (kBytes == 1) {
       address->bits = static_cast<uint8_t>(words.at[0]);
     } else if constexpr (kBytes == 2) {
       *reinterpret_cast<uint16_t*>(address) = static_cast<uint16_t>(words.at[0]);
-    } else {
+    } else if constexpr (kBytes == 4) {
       *reinterpret_cast<Words*>(address) = words;
+    } else if constexpr (kBytes == 8) {
+      asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(address)),
+                   "r"(words.at[0]), "r"(words.at[1])
+                   : "memory");
+    } else {
+      static_assert(kBytes == kPackBytes);
+      asm volatile(
+          "st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(address)),
+          "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3])
+          : "memory");
     }
   }
 };
@@ -187,22 +212,13 @@ __device__ inline void store_float(void* data, Dtype dtype, int64_t index, float
   }
 }
 
-// The compiler would put an ordinary load off until it knows that the pack is needed.
-__device__ inline uint4 load_now(const uint4* address) {
-  uint4 pack;
-  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(pack.x), "=r"(pack.y), "=r"(pack.z), "=r"(pack.w)
-               : "l"(__cvta_generic_to_global(address)));
-  return pack;
-}
-
 // Reads kCount neighbours, a whole pack at a time if they fill one. They are aligned to that.
-template <class T, int kCount>
-__device__ void load_floats(const T* address, float (&values)[kCount]) {
+template <class T, int kCount, class... Hint>
+__device__ void load_floats(const T* address, float (&values)[kCount], Hint... hint) {
   constexpr int kAtOnce = kCount < kPackSize<T> ? kCount : kPackSize<T>;
   Pack<T, kAtOnce> packs[kCount / kAtOnce];
 #pragma unroll
-  for (int i = 0; i < kCount / kAtOnce; ++i) packs[i].load(address + i * kAtOnce);
+  for (int i = 0; i < kCount / kAtOnce; ++i) packs[i].load(address + i * kAtOnce, hint...);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) values[i] = packs[i / kAtOnce][i % kAtOnce];
 }

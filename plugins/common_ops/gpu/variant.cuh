@@ -5,7 +5,13 @@
 // its overrides.cuh. A pack is 16 bytes.
 #pragma once
 
+#include "base/devices.hpp"
 #include "base/rows.hpp"
+
+namespace common_ops {
+struct HeadsProblem;
+struct NormProblem;
+}  // namespace common_ops
 
 namespace common_ops::variant {
 namespace defaults {
@@ -20,9 +26,26 @@ __device__ inline float tanh(float x) { return tanhf(x); }
 __device__ inline float normal_cdf(float x) { return 0.5F * erfcf(x * -0.70710678118654752F); }
 __device__ inline float log(float x) { return logf(x); }
 
-// Asks for data before the wait of a dependent launch, for so many packs of each input.
+// Asks for data before the wait of a dependent launch, for so many of the `packs` that it reads.
 __device__ inline void prefetch(const void*) {}
-constexpr int kPrefetchPacksPerSm = 0;
+inline int64_t prefetched_packs(int64_t /*packs*/, int /*multiprocessors*/) { return 0; }
+
+// How long data should stay in the cache that all multiprocessors share.
+struct CacheHint {
+  // For inputs that nothing reads again, and for those that every layer of a model reads, in a
+  // launch that reads so many packs.
+  static CacheHint for_last_use(int64_t /*packs*/, int /*multiprocessors*/) { return {}; }
+  static CacheHint for_every_layer(int64_t /*packs*/, int /*multiprocessors*/) { return {}; }
+
+  template <class Vector>
+  __device__ Vector load(const Vector* address) const {
+    return *address;
+  }
+  // The compiler would put an ordinary load off until it knows that the index is needed.
+  __device__ uint2 load_index(const uint32_t* address, uint32_t wide) const {
+    return {__ldca(address), wide != 0 ? __ldca(address + 1) : 0};
+  }
+};
 
 // The block for a flat grid. `even` says that all threads take equally long.
 inline int flat_block(int64_t /*threads*/, bool /*even*/, int /*multiprocessors*/) { return 256; }
@@ -35,6 +58,12 @@ inline bool is_tiny(int64_t /*packs*/, int /*multiprocessors*/) { return false; 
 // give a thread less work.
 constexpr bool kHasExtraKernels = false;
 inline bool is_light(int64_t /*packs*/, int /*multiprocessors*/) { return false; }
+
+// A variant's own kernels. These return false, having done nothing, if none fits.
+inline bool try_run_norm(const NormProblem&, const gpu::Launch&) { return false; }
+inline bool try_run_heads(const HeadsProblem&, bool /*rounds_products*/, const gpu::Launch&) {
+  return false;
+}
 
 // Packs for each thread, in a row of `packs`.
 inline int norm_packs(bool adds, bool /*quantizes*/, int64_t packs, bool aligned) {

@@ -170,45 +170,50 @@ struct SmallArguments {
   const uint32_t* ids;
   int32_t* sorted;
   Overlap overlap;
+  uint32_t threads;
+  uint32_t share;  // the slots of a block
   uint32_t padded_slots;
-  uint16_t id_count;
-  uint16_t buckets;
+  uint32_t id_count;
+  uint32_t buckets;
   Divider<uint32_t> blocks;
   uint32_t block_size;
   int32_t* block_experts;
   int32_t* total;
 };
 
-// One block with a thread for each id and for each bucket. It pads every slot first.
+// A block has a thread for each id and for each bucket. It pads its share of the slots, and then
+// writes the ids that fall in it.
 __global__ void __launch_bounds__(kMaxBlock) small_align_kernel(const SmallArguments arguments) {
   // For each warp of ids and each bucket: a bit for each lane that holds one, and the count before.
   extern __shared__ uint2 tallies[];
-  __shared__ uint32_t warp_blocks[kMaxBlock / kWarpSize];
+  // In blocks: where each warp's buckets start, and each bucket from there.
+  __shared__ uint32_t warp_starts[kMaxBlock / kWarpSize];
   __shared__ uint32_t starts[kMaxBlock];
   const uint32_t thread = threadIdx.x;
   const uint32_t lane = thread % kWarpSize;
   const uint32_t warp = thread / kWarpSize;
   const uint32_t buckets = arguments.buckets;
   const uint32_t id_warps = (arguments.id_count + kWarpSize - 1) / kWarpSize;
+  const uint32_t first_slot = blockIdx.x * arguments.share;
   if (thread < arguments.id_count && arguments.overlap.should_prefetch())
     variant::prefetch(arguments.ids + thread);
   arguments.overlap.await_earlier_kernels();
 
   const uint32_t id = thread < arguments.id_count ? arguments.ids[thread] : buckets;
 #pragma unroll 1
-  for (uint32_t i = thread; i < id_warps * buckets; i += blockDim.x) tallies[i] = {};
-#pragma unroll 2
-  for (uint32_t slot = thread; slot < arguments.padded_slots; slot += blockDim.x)
+  for (uint32_t i = thread; i < id_warps * buckets; i += arguments.threads) tallies[i] = {};
+  if (warp == 0) warp_starts[lane] = 0;
+  const uint32_t padded_end = min(first_slot + arguments.share, arguments.padded_slots);
+#pragma unroll 1
+  for (uint32_t slot = first_slot + thread; slot < padded_end; slot += arguments.threads)
     arguments.sorted[slot] = arguments.id_count;
   __syncthreads();
   const uint32_t bucket = id + 1;
   if (bucket < buckets) atomicOr(&tallies[warp * buckets + bucket].x, 1U << lane);
   __syncthreads();
 
-  uint32_t blocks = 0;
   uint32_t through = 0;
-  const bool warp_has_buckets = thread - lane < buckets;
-  if (warp_has_buckets) {
+  if (thread - lane < buckets) {
     uint32_t count = 0;
     constexpr int kAtOnce = 4;
 #pragma unroll 1
@@ -223,44 +228,49 @@ __global__ void __launch_bounds__(kMaxBlock) small_align_kernel(const SmallArgum
         count += __popc(lanes[i]);
       }
     }
-    blocks = arguments.blocks.split(count + arguments.block_size - 1).outer;
-    through = running_sum(blocks);
-    if (lane == kWarpSize - 1) warp_blocks[warp] = through;
-  }
-  __syncthreads();
-  if (warp_has_buckets) {
-    through += warp_sum(lane < warp ? warp_blocks[lane] : 0);
-    starts[thread] = (through - blocks) * arguments.block_size;
+    const uint32_t blocks = arguments.blocks.split(count + arguments.block_size - 1).outer;
+    // With few ids, no bucket has a second block.
+    const bool has_more = __any_sync(kWholeWarp, blocks > 1);
+    through = has_more ? running_sum(blocks)
+                       : __popc(__ballot_sync(kWholeWarp, blocks > 0) << (kWarpSize - 1 - lane));
+    const uint32_t warp_blocks = warp_sum(blocks);
+    if (lane > warp) atomicAdd(&warp_starts[lane], warp_blocks);
+    starts[thread] = through - blocks;
   }
   __syncthreads();
 
   if (bucket < buckets) {
     const uint2 tally = tallies[warp * buckets + bucket];
-    const uint32_t slot = starts[bucket] + tally.y + __popc(tally.x & ((1U << lane) - 1));
-    arguments.sorted[slot] = thread;
+    const uint32_t slot =
+        (warp_starts[bucket / kWarpSize] + starts[bucket]) * arguments.block_size + tally.y +
+        __popc(tally.x & ((1U << lane) - 1));
+    const bool is_mine = slot - first_slot < arguments.share;
+    if (is_mine) arguments.sorted[slot] = thread;
     const auto block = arguments.blocks.split(slot);
-    if (block.inner == 0) arguments.block_experts[block.outer] = id;
+    if (is_mine && block.inner == 0) arguments.block_experts[block.outer] = id;
   }
-  if (thread == buckets - 1) *arguments.total = through * arguments.block_size;
+  if (thread == buckets - 1 && blockIdx.x == 0)
+    *arguments.total = (warp_starts[warp] + through) * arguments.block_size;
 }
 
-// Returns false, having done nothing, if one block is too few.
+// Returns false, having done nothing, if there are more ids or buckets than a block has threads.
 bool try_run_small(const AlignProblem& problem, const Launch& launch) {
   const int padded_slots = problem.pad ? problem.slots : 0;
   const int64_t words = 2 * ceil_div(problem.id_count, kWarpSize) * problem.buckets;
   const int64_t least_threads = max(problem.id_count, problem.buckets);
-  if (least_threads > kMaxBlock || words > kSharedWords - kMaxBlock ||
-      padded_slots > 16 * kMaxBlock || !problem.is_dense())
+  if (least_threads > kMaxBlock || words > kSharedWords - kMaxBlock || !problem.is_dense())
     return false;
-  const int64_t threads = max(least_threads, min(ceil_div(padded_slots, 8), int64_t{kMaxBlock}));
-  launch_kernel(
-      small_align_kernel,
-      Grid{1, dim3(ceil_div(threads, kWarpSize) * kWarpSize), 1, int(words * sizeof(uint32_t))},
-      launch,
-      SmallArguments{static_cast<const uint32_t*>(problem.ids.data), problem.sorted,
-                     Overlap(launch, 1), uint32_t(padded_slots), uint16_t(problem.id_count),
-                     uint16_t(problem.buckets), Divider<uint32_t>(problem.block_size),
-                     uint32_t(problem.block_size), problem.block_experts, problem.total});
+  const uint32_t threads = ceil_div(least_threads, kWarpSize) * kWarpSize;
+  const int64_t blocks =
+      max(min(ceil_div(padded_slots, threads), int64_t{launch.device.multiprocessors}), int64_t{1});
+  launch_kernel(small_align_kernel, Grid{blocks, dim3(threads), 1, int(words * sizeof(uint32_t))},
+                launch,
+                SmallArguments{static_cast<const uint32_t*>(problem.ids.data), problem.sorted,
+                               Overlap(launch, blocks, threads), threads,
+                               uint32_t(ceil_div(problem.slots, blocks)), uint32_t(padded_slots),
+                               uint32_t(problem.id_count), uint32_t(problem.buckets),
+                               Divider<uint32_t>(problem.block_size), uint32_t(problem.block_size),
+                               problem.block_experts, problem.total});
   return true;
 }
 
@@ -279,7 +289,7 @@ void run(const AlignProblem& problem, const Launch& launch) {
       min(max(tiles, ceil_div(problem.slots, block)), int64_t{launch.device.multiprocessors});
   const int bytes = (3 + tile_warps) * problem.buckets * sizeof(uint32_t);
   launch_kernel(align_kernel, Grid{blocks, dim3(block), 1, bytes}, launch,
-                Arguments{Overlap(launch, block), Divider<uint32_t>(problem.block_size),
+                Arguments{Overlap(launch), Divider<uint32_t>(problem.block_size),
                           int(ceil_div(tiles, blocks) * tile), tile_warps,
                           (1 << log2_ceil(problem.buckets)) / 2, problem});
 }

@@ -81,6 +81,7 @@ struct Arguments {
   const char* bias;
   int32_t logit_row_bytes;
   uint32_t tokens;
+  uint32_t block_tokens;
   Overlap overlap;
   uint16_t experts;
   Dtype dtype;
@@ -205,7 +206,7 @@ template <int kHeld, bool kSigmoid>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize) router_kernel(const Arguments arguments) {
   __shared__ __align__(16) float stash[kMostWarps][kWarpSize * kHeld];
   const Rule& rule = arguments.rule;
-  const uint32_t number = blockIdx.x * blockDim.y + threadIdx.y;
+  const uint32_t number = blockIdx.x * arguments.block_tokens + threadIdx.y;
   if (number >= arguments.tokens) return;
   const int64_t token = int32_t(number);
   const bool holds = threadIdx.x * kHeld < arguments.experts;
@@ -363,7 +364,7 @@ template <int kHeld = 2>
 void run_fitting(const RouterProblem& problem, const Grid& grid, const Launch& launch) {
   if constexpr (kHeld > kMostHeld) {
     launch_kernel(any_router_kernel, grid, launch,
-                  AnyArguments{Overlap(launch, 1), Rule(problem), problem});
+                  AnyArguments{Overlap(launch), Rule(problem), problem});
   } else {
     const auto is_aligned = [](const Rows& rows, Dtype dtype) {
       return rows_aligned(rows, size_of(dtype), min(kHeld, kPackBytes / size_of(dtype)));
@@ -385,7 +386,10 @@ void run_fitting(const RouterProblem& problem, const Grid& grid, const Launch& l
         problem.sigmoid ? router_kernel<kHeld, true> : router_kernel<kHeld, false>, grid, launch,
         Arguments{static_cast<const char*>(problem.logits.data),
                   static_cast<const char*>(problem.bias.data), int32_t(row_bytes),
-                  uint32_t(problem.shape.count), Overlap(launch, grid.block.y * kHeld),
+                  uint32_t(problem.shape.count), grid.block.y,
+                  Overlap(launch, grid.blocks,
+                          grid.block.y *
+                              ceil_div(problem.shape.width * size_of(problem.dtype), kPackBytes)),
                   uint16_t(problem.shape.width), problem.dtype, problem.bias.dtype,
                   static_cast<float*>(problem.weights.data),
                   static_cast<int32_t*>(problem.ids.data), int32_t(problem.weights.outer_stride),

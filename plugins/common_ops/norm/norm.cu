@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(kMaxBlock, 1)
                                      arguments.inverse_width, arguments.problem.eps);
   for_each_piece([&](auto& piece, unsigned column, bool exists) {
     if constexpr (P::kGroups) {
-      piece.store_groups(arguments.problem.groups, row, column, exists, factors);
+      piece.store_groups(arguments.problem.groups, row, row.out + column, column, exists, factors);
     } else if (exists) {
       piece.store(row, column, factors);
     }
@@ -264,9 +264,10 @@ void run_pipeline(const NormProblem& problem, const Launch& launch) {
     const int rows =
         threads <= kWarpSize ? block / threads : min(max(block / threads, 1), kMostWideRows);
     launch_kernel(kernel, Grid{ceil_div(shape.count, rows), dim3(threads, rows)}, launch,
-                  Arguments<Index>{Divider<Index>(shape.inner_count),
-                                   Overlap(launch, threads * rows * wanted_packs),
-                                   1.0F / (shape.width > 0 ? shape.width : 1), in_phase, problem});
+                  Arguments<Index>{
+                      Divider<Index>(shape.inner_count),
+                      Overlap(launch, ceil_div(shape.count, rows), threads * rows * wanted_packs),
+                      1.0F / (shape.width > 0 ? shape.width : 1), in_phase, problem});
   };
   const int least_threads = P::kGroups ? kWarpSize : aligned ? 1 : kSize;
   const int threads = row_threads(max(ceil_div(packs, wanted_packs), int64_t{least_threads}));
@@ -283,7 +284,7 @@ void run_pipeline(const NormProblem& problem, const Launch& launch) {
 }  // namespace
 
 void run(const NormProblem& problem, const Launch& launch) {
-  if (try_run_plain(problem, launch)) return;
+  if (variant::try_run_norm(problem, launch)) return;
   with_pipeline(problem, [&](auto pipeline) {
     using P = decltype(pipeline);
     if constexpr (P::kNorm) {

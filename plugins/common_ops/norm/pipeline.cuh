@@ -41,9 +41,6 @@ void with_pipeline(const NormProblem& problem, Function function) {
   });
 }
 
-// Returns false, having done nothing, unless the rows are aligned, evenly spaced and fill a block.
-bool try_run_plain(const NormProblem& problem, const Launch& launch);
-
 struct Totals {
   float squares = 0;
   float largest = 0;  // of the weighted magnitudes
@@ -124,13 +121,13 @@ struct Piece {
   }
 
   // Every lane of a warp comes here, whether its piece exists or not.
-  __device__ void store_groups(const GroupCoding& coding, const Row<P>& row, unsigned column,
-                               bool exists, const Factors& factors) {
+  __device__ void store_groups(const GroupCoding& coding, const Row<P>& row, Float8* codes,
+                               unsigned column, bool exists, const Factors& factors) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] *= factors.norm;
     round_all<typename P::In>(values);
     const unsigned group = column >> (__ffs(coding.group_size) - 1);
-    quantize_in_lanes(coding, values, exists, row.out + column, column,
+    quantize_in_lanes(coding, values, exists, codes, column,
                       scale_address(coding, row.place, group), group);
   }
 };

@@ -10,9 +10,10 @@ struct Arguments {
   const void* input;
   int32_t input_stride;
   uint32_t width;
-  uint32_t slot_count;
+  FlatNumbers<uint32_t> numbers;
   Divider<uint32_t> slots;  // of a row
   Overlap overlap;
+  variant::CacheHint hint;
   int32_t codes_stride;
   Float8* codes;
   Coding coding;
@@ -20,24 +21,20 @@ struct Arguments {
 
 template <class T, int kCount, bool kGated, class Coding>
 __global__ void group_kernel(const Arguments<Coding> arguments) {
-  const uint32_t number = block_from_end() * blockDim.x + threadIdx.x;
-  const bool exists = number < arguments.slot_count;
+  const uint32_t number = arguments.numbers.mine();
+  const bool exists = arguments.numbers.has(number);
   const auto slot = arguments.slots.split(exists ? number : 0);
   const int64_t row = int32_t(slot.outer);
   const uint32_t column = slot.inner * kCount;
   const T* input = static_cast<const T*>(arguments.input) + row * arguments.input_stride + column;
 
-  if (arguments.overlap.should_prefetch()) {
-    variant::prefetch(input);
-    if (kGated) variant::prefetch(input + arguments.width);
-  }
-  arguments.overlap.await_earlier_kernels();
+  arguments.overlap.await_earlier_kernels_and_hold_next();
 
   float values[kCount];
-  load_floats(input, values);
+  load_floats(input, values, arguments.hint);
   if constexpr (kGated) {
     float up[kCount];
-    load_floats(input + arguments.width, up);
+    load_floats(input + arguments.width, up, arguments.hint);
 #pragma unroll
     for (float& value : values) value = variant::times_sigmoid(value, value);
     round_all<T>(values);
@@ -45,6 +42,7 @@ __global__ void group_kernel(const Arguments<Coding> arguments) {
     for (int i = 0; i < kCount; ++i) values[i] *= up[i];
     round_all<T>(values);
   }
+  arguments.overlap.start_next();
   const GroupCoding coding = arguments.coding;
   const uint32_t group = column >> (__ffs(coding.group_size) - 1);
   quantize_in_lanes(coding, values, exists, arguments.codes + row * arguments.codes_stride + column,
@@ -87,14 +85,17 @@ bool try_run(const GroupQuantProblem& problem, const Launch& launch) {
       !fits_narrow_index(count) || !fits_narrow_index(shape.width)) {
     return false;
   }
+  const int inputs = problem.gated ? 2 : 1;
   const int block = variant::flat_block(count, false, launch.device.multiprocessors);
   launch_kernel(
       problem.gated ? group_kernel<T, kCount, true, Coding>
                     : group_kernel<T, kCount, false, Coding>,
       Grid{ceil_div(count, block), dim3(block)}, launch,
       Arguments<Coding>{problem.input.data, int32_t(problem.input.outer_stride),
-                        uint32_t(shape.width), uint32_t(count), Divider<uint32_t>(slots),
-                        Overlap(launch, block * kCount / kPackSize<T>),
+                        uint32_t(shape.width), FlatNumbers<uint32_t>(count, block),
+                        Divider<uint32_t>(slots), Overlap(launch, ceil_div(count, block)),
+                        variant::CacheHint::for_last_use(inputs * count * kCount / kPackSize<T>,
+                                                         launch.device.multiprocessors),
                         int32_t(problem.coding.codes.outer_stride),
                         static_cast<Float8*>(problem.coding.codes.data), Coding(problem.coding)});
   return true;
@@ -116,7 +117,7 @@ void run(const GroupQuantProblem& problem, const Launch& launch) {
     constexpr int kWarps = 8;
     const int64_t blocks = ceil_div(shape.count * problem.coding.group_count, kWarps);
     launch_kernel(any_group_kernel, Grid{looping_blocks(blocks, launch), dim3(kWarpSize, kWarps)},
-                  launch, AnyArguments{Overlap(launch, 1), problem});
+                  launch, AnyArguments{Overlap(launch), problem});
   });
 }
 

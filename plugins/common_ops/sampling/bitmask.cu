@@ -48,8 +48,8 @@ void run(const MaskProblem& problem, const Launch& launch) {
   launch_kernel(
       problem.dtype == Dtype::kFloat32 ? bitmask_kernel<uint32_t> : bitmask_kernel<uint16_t>,
       Grid{ceil_div(count, kWarps), dim3(kWarpSize, kWarps)}, launch,
-      Arguments{Overlap(launch, 1), Divider<int64_t>(spans), count,
-                minus_infinity_bits(problem.dtype), problem});
+      Arguments{Overlap(launch), Divider<int64_t>(spans), count, minus_infinity_bits(problem.dtype),
+                problem});
 }
 
 }  // namespace common_ops::gpu

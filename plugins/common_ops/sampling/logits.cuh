@@ -4,16 +4,44 @@
 #include "gpu/launch.cuh"
 #include "gpu/pack.cuh"
 #include "sampling/problems.hpp"
-#include "sampling/team.cuh"
 
-namespace common_ops::gpu {
+namespace common_ops::gpu::sampling {
+
+constexpr int kBlockBits = 9;
+constexpr int kBlock = 1 << kBlockBits;
+
+struct NoHint {};
+
+struct LogitRows {
+  Rows logits;
+  Rows bitmask;
+  uint32_t width;
+  uint32_t whole_limit;     // the first column from which a pack would reach past the end
+  uint32_t minus_infinity;  // in every element of a word
+
+  explicit LogitRows(const SampleProblem& problem)
+      : logits(problem.logits),
+        bitmask(problem.bitmask),
+        width(problem.shape.width),
+        whole_limit(max(problem.shape.width - kPackBytes / size_of(problem.dtype) + 1, int64_t{0})),
+        minus_infinity(minus_infinity_bits(problem.dtype) *
+                       (size_of(problem.dtype) == 2 ? 0x10001 : 1)) {}
+
+  // Whole packs and no mask.
+  static bool are_plain(const SampleProblem& problem) {
+    const int bytes = size_of(problem.dtype);
+    return problem.bitmask.data == nullptr && problem.shape.width * bytes % kPackBytes == 0 &&
+           rows_aligned(problem.logits, bytes, kPackBytes / bytes);
+  }
+};
 
 // Packs are dealt to the threads in turn, and a thread reads a batch of them at a time. Packs are
 // aligned, so the first and the last may reach past the row. What lies there reads as -inf, as
-// do masked tokens.
-template <class T>
+// do masked tokens. kPlain promises that there is neither.
+template <class T, bool kPlain = false, class Hint = NoHint>
 class Logits {
  public:
+  using Element = T;
   static constexpr int kSize = kPackSize<T>;
   static constexpr int kPacks = 4;
 
@@ -53,11 +81,6 @@ class Logits {
       }
     }
 
-    // Of the element that for_each visits in this turn.
-    __device__ uint32_t column(uint32_t turn) const {
-      return first_column + turn / kSize * pack_columns + turn % kSize;
-    }
-
     // Ignores NaN.
     __device__ float largest(int pack) const {
       float largest = packs[pack][0];
@@ -66,44 +89,50 @@ class Logits {
       return largest;
     }
     __device__ float largest() const {
-      return fmaxf(fmaxf(fmaxf(largest(0), largest(1)), fmaxf(largest(2), largest(3))), -INFINITY);
+      float top = -INFINITY;
+#pragma unroll
+      for (int i = 0; i < kPacks; ++i) top = fmaxf(top, largest(i));
+      return top;
     }
   };
 
-  __device__ Logits(const SampleProblem& problem, RowIndex row, const Team& team)
-      : width_(problem.shape.width), minus_infinity_(minus_infinity_bits(problem.dtype)) {
-    const T* start = row_start<T>(problem.logits, row);
-    skew_ = reinterpret_cast<uintptr_t>(start) % kPackBytes / sizeof(T);
+  // For the block of this rank among the 2^block_bits that share the row.
+  __device__ Logits(const LogitRows& rows, int64_t row, uint32_t rank, uint32_t block_bits,
+                    uint32_t thread_bits = kBlockBits, Hint hint = {})
+      : width_(rows.width),
+        minus_infinity_(rows.minus_infinity),
+        whole_limit_(rows.whole_limit),
+        block_bits_(block_bits),
+        hint_(hint) {
+    const T* start = row_start<T>(rows.logits, {row, 0});
+    skew_ = kPlain ? 0 : reinterpret_cast<uintptr_t>(start) % kPackBytes / sizeof(T);
     origin_ = pinned(start - skew_);
-    mask_ = problem.bitmask.data != nullptr ? row_start<uint32_t>(problem.bitmask, row) : nullptr;
-    whole_limit_ = width_ >= kSize ? width_ - kSize + 1 : 0;
-    if (sizeof(T) == 2) minus_infinity_ *= 0x10001;
-    first_ = (cluster::rank() * Team::kBlock + threadIdx.x) * kSize;
-    step_ = team.size() * Team::kBlock * kSize;
-    batches_ = (width_ + skew_ + kPacks * step_ - 1) >> (__ffs(kPacks * step_) - 1);
+    mask_ = kPlain || rows.bitmask.data == nullptr ? nullptr
+                                                   : row_start<uint32_t>(rows.bitmask, {row, 0});
+    first_ = first_place(rank, threadIdx.x);
+    step_ = kSize << (thread_bits + block_bits);
+    batches_ =
+        (((max(width_ + skew_, 1U) - 1) / (kPacks * kSize)) >> (thread_bits + block_bits)) + 1;
   }
 
   __device__ uint32_t batches() const { return batches_; }
 
-  __device__ void prefetch(uint32_t batch) const {
+  __device__ void prefetch() const {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      const uint32_t place = first_ + (batch * kPacks + i) * step_;
-      if (is_whole(place)) variant::prefetch(origin_ + place);
+      if (is_whole(first_ + i * step_)) variant::prefetch(origin_ + (first_ + i * step_));
     }
   }
 
-  __device__ float at(uint32_t column) const { return load_float(origin_ + skew_ + column); }
-
   // Calls `visit(batch, number)` for each batch, while the next one loads.
   template <class Visit>
-  __device__ void for_each_batch(Batch started_first, Visit visit) const {
-    Batch next = started_first;
+  __device__ void for_each_batch(Batch batch, Visit visit) const {
 #pragma unroll 1
     for (uint32_t number = 0; number < batches_; ++number) {
-      const Batch batch = finish(next);
+      Batch next;
       if (number + 1 < batches_) next = start(number + 1);
-      visit(batch, number);
+      visit(finish(batch), number);
+      batch = next;
     }
   }
 
@@ -116,24 +145,56 @@ class Logits {
     batch.first_column = start - skew_;
     batch.pack_columns = step_;
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) {
-#pragma unroll
-      for (uint32_t& word : batch.packs[i].words.at) word = minus_infinity_;
-      if (is_whole(start + i * step_)) batch.packs[i].load(origin_ + start + i * step_);
-    }
+    for (int i = 0; i < kPacks; ++i) batch.packs[i] = start_pack(start + i * step_);
     return batch;
   }
 
+  // Of the pack that a thread of any block reads in this turn.
+  __device__ uint32_t first_column(uint32_t rank, uint32_t thread, uint32_t turn) const {
+    return first_place(rank, thread) + turn * step_ - skew_;
+  }
+  __device__ Pack<T> read_pack(uint32_t first_column) const {
+    const Pack<T> pack = start_pack(first_column + skew_);
+    return is_plain() ? pack : finish_pack(pack, first_column + skew_);
+  }
+
  private:
+  // Warps of each block in turn, so that a run of likely tokens is spread over the blocks.
+  __device__ uint32_t first_place(uint32_t rank, uint32_t thread) const {
+    return (((thread / kWarpSize << block_bits_) + rank) * kWarpSize + thread % kWarpSize) * kSize;
+  }
+
+  __device__ Pack<T> start_pack(uint32_t place) const {
+    Pack<T> pack;
+#pragma unroll
+    for (uint32_t& word : pack.words.at) word = minus_infinity_;
+    if (is_whole(place)) load(pack, origin_ + place);
+    return pack;
+  }
+
+  __device__ void load(Pack<T>& pack, const T* address) const {
+    if constexpr (std::is_same_v<Hint, NoHint>)
+      pack.load(address);
+    else
+      pack.load(address, hint_);
+  }
+
+  __device__ bool is_plain() const {
+    return kPlain || (mask_ == nullptr && (skew_ | width_ % kSize) == 0);
+  }
+
+  __device__ Pack<T> finish_pack(Pack<T> pack, uint32_t place) const {
+    if (!is_whole(place) && place < width_ + skew_)
+      return read_end(origin_ + skew_, place - skew_, width_, mask_, minus_infinity_);
+    if (mask_ != nullptr && is_whole(place)) apply_mask(pack, place - skew_);
+    return pack;
+  }
+
   __device__ Batch finish(Batch batch) const {
-    if (mask_ == nullptr && (skew_ | width_ % kSize) == 0) return batch;
+    if (is_plain()) return batch;
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      const uint32_t place = batch.first_column + skew_ + i * step_;
-      const bool is_end = !is_whole(place) && place < width_ + skew_;
-      if (is_end)
-        batch.packs[i] = read_end(origin_ + skew_, place - skew_, width_, mask_, minus_infinity_);
-      if (mask_ != nullptr && is_whole(place)) apply_mask(batch.packs[i], place - skew_);
+      batch.packs[i] = finish_pack(batch.packs[i], batch.first_column + skew_ + i * step_);
     }
     return batch;
   }
@@ -171,11 +232,13 @@ class Logits {
   const uint32_t* mask_;
   uint32_t width_;
   uint32_t minus_infinity_;
+  uint32_t whole_limit_;
+  uint32_t block_bits_;
+  Hint hint_;
   uint32_t skew_;
-  uint32_t whole_limit_;  // the first column from which a pack would reach past the end
   uint32_t first_;
   uint32_t step_;
   uint32_t batches_;
 };
 
-}  // namespace common_ops::gpu
+}  // namespace common_ops::gpu::sampling

@@ -360,8 +360,9 @@ void run_renorm(const RenormProblem& problem, const Launch& launch) {
     const int block = alone ? kMaxBlock
                             : variant::renorm_block(shape.count * cluster, 4 * fours, kByMass,
                                                     device.multiprocessors);
-    return Plan<Arguments>{{shape.count * cluster, dim3(block), cluster, staged ? int(bytes) : 0},
-                           {problem, 4 * fours, staged, Overlap(launch, block)}};
+    return Plan<Arguments>{
+        {shape.count * cluster, dim3(block), cluster, staged ? int(bytes) : 0},
+        {problem, 4 * fours, staged, Overlap(launch, shape.count * cluster, block)}};
   });
 }
 

@@ -1,17 +1,46 @@
 // What decides a row's token: its settings, and each token's mass and noisy score.
 #pragma once
 
-#include "sampling/logits.cuh"
+#include "sampling/team.cuh"
 
 namespace common_ops::gpu::sampling {
 
 constexpr int32_t kUndecided = -2;
 
 struct Arguments {
+  LogitRows rows;
+  uint32_t block_bits;
   Overlap overlap;
+  bool may_limit_mass;
   float mass_unit;  // the largest token's mass, as large as lets a row's sum fit 63 bits
+  float doubt;      // far more than the relative error of a rounded sum of masses
   SampleProblem problem;
 };
+
+// A row's settings but for the temperature, in shared memory.
+struct Settings {
+  uint64_t seed;
+  uint32_t position;
+  uint32_t top_k;  // ~0 if there is no limit
+  float top_p;
+  float min_p;
+
+  // Each may be in a tensor of its own, so a different warp fetches each. A barrier must follow.
+  __device__ void load(const SampleProblem& problem, int64_t row) {
+    if (threadIdx.x == 1 * kWarpSize) seed = integer_of(problem.seeds, row);
+    if (threadIdx.x == 2 * kWarpSize) position = integer_of(problem.positions, row);
+    if (threadIdx.x == 3 * kWarpSize) top_p = real_of(problem.top_p, row);
+    if (threadIdx.x == 4 * kWarpSize) min_p = real_of(problem.min_p, row);
+    if (threadIdx.x == 5 * kWarpSize) {
+      const int64_t k = integer_of(problem.top_k, row);
+      top_k = k > 0 && k < problem.shape.width ? k : ~0U;
+    }
+  }
+};
+
+__device__ inline float coldness_of(float temperature) {
+  return fminf(variant::divide(1, temperature), kFloatMax);
+}
 
 // -log(-log(u)), for u = hash / (2^32 - 1).
 __device__ inline float gumbel_noise(uint32_t hash) {
@@ -27,25 +56,20 @@ __device__ inline float gumbel_noise(uint32_t hash) {
 // One row's settings, and what follows from its largest logit.
 class Rule {
  public:
-  __device__ Rule(const Arguments& arguments, int64_t row, float temperature)
-      : hash_(integer_of(arguments.problem.seeds, row),
-              integer_of(arguments.problem.positions, row)),
+  __device__ Rule(const Settings& settings, float temperature, float top, float mass_unit)
+      : hash_(settings.seed, settings.position),
         temperature_(temperature),
-        coldness_(fminf(variant::divide(1, temperature), kFloatMax)),
-        top_p_(real_of(arguments.problem.top_p, row)),
-        min_p_(real_of(arguments.problem.min_p, row)),
-        mass_unit_(arguments.mass_unit) {
-    const int64_t k = integer_of(arguments.problem.top_k, row);
-    top_k_ = k > 0 && k < arguments.problem.shape.width ? k : ~0U;
-  }
+        coldness_(coldness_of(temperature)),
+        top_p_(settings.top_p),
+        min_p_(settings.min_p),
+        mass_unit_(mass_unit),
+        top_k_(settings.top_k),
+        top_(top) {}
 
   __device__ uint32_t top_k() const { return top_k_; }
   __device__ float top_p() const { return top_p_; }
   __device__ bool limits_mass() const { return top_p_ < 1; }
   __device__ bool limits_anything() const { return limits_mass() || top_k_ != ~0U; }
-  __device__ float coldness() const { return coldness_; }
-
-  __device__ void set_top(float top) { top_ = top; }
 
   // The least logit that min_p allows.
   __device__ float floor() const {
@@ -96,10 +120,5 @@ struct Best {
             warp_max(mine.x == best.key && mine.y == best.place ? mine.z : 0)};
   }
 };
-
-// Far more than the relative error of a rounded sum of masses.
-__device__ inline float doubt(const Arguments& arguments) {
-  return 2e-5F + 2e-7F * (uint32_t(arguments.problem.shape.width) / (16 * Team::kBlock));
-}
 
 }  // namespace common_ops::gpu::sampling

@@ -10,6 +10,7 @@
 //
 // A token must not depend on how its row is shared out, but a rounded sum does. So such sums decide
 // only clear cases, and the others are tried again with masses summed as integers.
+#include "sampling/largest.cuh"
 #include "sampling/shortlist.cuh"
 #include "sampling/tries.cuh"
 
@@ -18,47 +19,43 @@ namespace {
 
 using namespace sampling;
 
-template <class T>
-__device__ int32_t find_largest(Team& team, const Logits<T>& logits,
-                                typename Logits<T>::Batch first) {
-  float top = -INFINITY;
-  uint32_t place = 0;
-  logits.for_each_batch(first, [&](const auto& batch, uint32_t) {
-    const float largest = batch.largest();
-    // Few batches hold a new best for the warp, and only those are searched.
-    if (!__any_sync(kWholeWarp, largest > top)) return;
-    top = value_of_key(warp_max(rank_key(largest)));
-    place = ~0U;
-    batch.for_each(
-        [&](float logit, uint32_t column) { place = min(place, logit == top ? column : ~0U); });
-  });
-  cluster::wait();
-  const uint4 mine{top > -INFINITY ? rank_key(top) : 0, place};
-  return Best{team.reduce(mine,
-                          [](uint4 words) {
-                            const Choice best = warp_best({words.x, words.y});
-                            return uint4{best.key, best.place};
-                          })}
-      .token();
+struct Shared {
+  Team::Shared team;
+  Settings settings;
+  Shortlist shortlist;
+  ChunkTops chunk_tops;
+};
+
+// The paths that follow are kept apart, so that their registers don't slow the shortlist down.
+
+template <class Row>
+__device__ __noinline__ int32_t find_largest(const Arguments& arguments, Shared& shared) {
+  const Row logits(arguments.rows, blockIdx.x >> arguments.block_bits, cluster::rank(),
+                   arguments.block_bits);
+  const Choice mine = own_largest(logits, logits.start(0));
+  const uint4 best =
+      Team(shared.team, cluster::size()).reduce({mine.key, mine.place}, [](uint4 words) {
+        const Choice best = warp_best({words.x, words.y});
+        return uint4{best.key, best.place};
+      });
+  return token_of({best.x, best.y});
 }
 
-__device__ RowIndex row_of_block() { return {blockIdx.x >> (__ffs(cluster::size()) - 1), 0}; }
-
-// Serves any settings. It is kept apart so that its registers don't slow the shortlist down.
-template <class T>
-__device__ __noinline__ int32_t draw_from_row(const Arguments& arguments, Shared& shared,
-                                              unsigned blocks) {
-  const RowIndex row = row_of_block();
-  Team team(shared.team, blocks);
-  const Logits<T> logits(arguments.problem, row, team);
-  Rule rule(arguments, row.outer, real_of(arguments.problem.temperature, row.outer));
-  RowTokens<T> tokens(logits, shared);
-  const uint4 words = tokens.survey(logits.start(0), rule.coldness(), rule.limits_mass()).words();
-  const Survey survey = Survey::from(
-      team.reduce(words, [&](uint4 mine) { return Survey::in_warp(mine, rule.coldness()); }));
-  rule.set_top(survey.top);
+// Serves any settings. Without a survey, the block makes one of the whole row and works alone.
+template <class Row>
+__device__ __noinline__ int32_t draw_by_tries(const Arguments& arguments, Shared& shared,
+                                              float temperature, bool has_survey, Survey survey) {
+  const uint32_t block_bits = has_survey ? arguments.block_bits : 0;
+  const float coldness = coldness_of(temperature);
+  Team team(shared.team, 1U << block_bits);
+  const Row logits(arguments.rows, blockIdx.x >> arguments.block_bits, cluster::rank(), block_bits);
+  RowTokens<Row> tokens(logits, shared.chunk_tops);
+  if (!has_survey) survey = tokens.survey(logits.start(0), coldness, arguments.may_limit_mass);
+  survey = Survey::from(
+      team.reduce(survey.words(), [&](uint4 mine) { return Survey::in_warp(mine, coldness); }));
+  const Rule rule(shared.settings, temperature, survey.top, arguments.mass_unit);
   const double rough = double{survey.mass} * arguments.mass_unit;
-  Total total{rough * (1 - doubt(arguments)), rough * (1 + doubt(arguments))};
+  Total total{rough * (1 - arguments.doubt), rough * (1 + arguments.doubt)};
 #pragma unroll 1
   while (true) {
     const int32_t token = draw(team, rule, tokens, rule.floor(), survey.top, total);
@@ -67,105 +64,108 @@ __device__ __noinline__ int32_t draw_from_row(const Arguments& arguments, Shared
   }
 }
 
-template <class T>
+// Only the first block gets a result.
+template <class Row>
+__device__ int32_t draw_token(const Arguments& arguments, Shared& shared, const Row& logits,
+                              typename Row::Batch first, float temperature, uint32_t rank) {
+  const uint32_t block_bits = arguments.block_bits;
+  Shortlist& shortlist = shared.shortlist;
+  RowTokens<Row> tokens(logits, shared.chunk_tops);
+  const Survey survey = tokens.survey(first, coldness_of(temperature), arguments.may_limit_mass);
+  if (block_bits > 0) cluster::wait();
+  shortlist.add_to_group(survey.top, block_bits);
+  const uint32_t k = shared.settings.top_k;
+  if (k > kLargestListedK) return draw_by_tries<Row>(arguments, shared, temperature, true, survey);
+
+  const Shortlist::Bounds bounds = shortlist.find_bounds(k, rank, block_bits);
+  const Rule rule(shared.settings, temperature, bounds.top, arguments.mass_unit);
+  const float floor = fmaxf(bounds.floor, rule.floor());
+  shortlist.report(tokens.chunks_from(floor), survey.mass * rule.rough_mass(survey.top), rank,
+                   block_bits);
+  if (rank != 0) return kUndecided;
+  const uint32_t size = shortlist.collect(logits, rule, floor, tokens.chunk_bits(), block_bits);
+  const int32_t token = size <= kListed ? shortlist.judge(rule, size, arguments.doubt) : kUndecided;
+  // Too many ties for a list, or a token at the very edge of top_p.
+  return token != kUndecided ? token
+                             : draw_by_tries<Row>(arguments, shared, temperature, false, {});
+}
+
+template <class Row>
 __global__ void __launch_bounds__(kBlock, 2)
     sample_kernel(const __grid_constant__ Arguments arguments) {
   __shared__ Shared shared;
   const SampleProblem& problem = arguments.problem;
-  const RowIndex row = row_of_block();
-  Team team(shared.team, cluster::size());
-  const Logits<T> logits(problem, row, team);
-  if (arguments.overlap.should_prefetch()) logits.prefetch(0);
-  arguments.overlap.await_earlier_kernels();
-
-  const auto first = logits.start(0);
-  const float temperature = real_of(problem.temperature, row.outer);
-  Rule rule(arguments, row.outer, temperature);
-  if (threadIdx.x < kListed) shared.shortlist[threadIdx.x] = {-INFINITY, 0};
+  const uint32_t row = blockIdx.x >> arguments.block_bits;
+  const uint32_t rank = blockIdx.x - (row << arguments.block_bits);
+  const Row logits(arguments.rows, row, rank, arguments.block_bits);
+  shared.shortlist.open();
   if (threadIdx.x == 0) {
-    shared.list_size = 0;
-    shared.lists_inbox.open();
-    shared.summaries_inbox.open();
+    for (cluster::Inbox& inbox : shared.team.inboxes) inbox.open();
   }
-  team.gather();
-  int32_t token = kUndecided;
-  if (!(temperature > 0)) {
-    token = find_largest(team, logits, first);
-  } else if (rule.top_k() > kLargestListedK) {
-    cluster::wait();
-    token = draw_from_row<T>(arguments, shared, team.size());
-  } else {
-    token = draw_from_shortlist(arguments, shared, team, rule, logits, first);
-    if (token == kUndecided && cluster::rank() == 0) {
-      // Too many ties for a list, or a token at the very edge of top_p.
-      __syncthreads();
-      token = draw_from_row<T>(arguments, shared, 1);
-    }
-  }
-  if (cluster::rank() == 0 && threadIdx.x == 0) *row_start<int32_t>(problem.out, row) = token;
-}
-
-// For a temperature of 0 in every row.
-template <class T>
-__global__ void __launch_bounds__(kBlock, 2)
-    greedy_kernel(const __grid_constant__ Arguments arguments) {
-  __shared__ Team::Shared shared;
-  const RowIndex row = row_of_block();
-  Team team(shared, cluster::size());
-  const Logits<T> logits(arguments.problem, row, team);
-  if (arguments.overlap.should_prefetch()) logits.prefetch(0);
   arguments.overlap.await_earlier_kernels();
 
   const auto first = logits.start(0);
-  team.gather();
-  const int32_t token = find_largest(team, logits, first);
-  if (cluster::rank() == 0 && threadIdx.x == 0)
-    *row_start<int32_t>(arguments.problem.out, row) = token;
+  if (arguments.block_bits > 0) cluster::arrive_with_inboxes();
+  __syncthreads();
+  const float temperature = real_of(problem.temperature, row);
+  shared.settings.load(problem, row);
+  int32_t token = 0;
+  if (temperature > 0) {
+    token = draw_token(arguments, shared, logits, first, temperature, rank);
+  } else {
+    if (arguments.block_bits > 0) cluster::wait();
+    token = find_largest<Row>(arguments, shared);
+  }
+  if (rank == 0 && threadIdx.x == 0) *row_start<int32_t>(problem.out, {row, 0}) = token;
 }
 
 // For rows that would take one block `batches` batches.
-int wanted_cluster(const SampleProblem& problem, bool greedy, int64_t batches,
-                   int multiprocessors) {
+int wanted_cluster(const SampleProblem& problem, int64_t batches, int multiprocessors) {
   const int64_t rows = problem.shape.count;
-  const bool has_tries = !greedy && problem.top_k.data == nullptr &&
-                         !is_within(problem.top_k.integer - 1, kLargestListedK);
+  const bool has_tries =
+      problem.top_k.data == nullptr && !is_within(problem.top_k.integer - 1, kLargestListedK);
   const auto gains = [&](int size) {
     if (batches <= size / 2) return false;
-    if (size > 8)
-      return rows * size * 2 <= multiprocessors && (greedy || has_tries || batches > size);
+    if (size > 8) return rows * size * 2 <= multiprocessors;
     // Some rows take more tries than others, and smaller shares even that out.
     if (has_tries) return rows * size <= multiprocessors * 8;
-    // A second block on a multiprocessor would repeat the shortlist's fixed work, and large
-    // clusters leave some multiprocessors out.
-    return rows * size <= (size > 2 && !greedy ? multiprocessors * 9 / 10 : multiprocessors);
+    // Large clusters leave some multiprocessors out, and a second block on one repeats the
+    // shortlist's fixed work, which only long shares make up for.
+    return rows * size <=
+           (size > 2 && batches < 4 * size ? multiprocessors * 9 / 10 : multiprocessors);
   };
   int size = 1;
   while (size < Team::kMostBlocks && gains(2 * size)) size *= 2;
   return size;
 }
 
+template <class Row>
+void run_rows(const SampleProblem& problem, const Launch& launch) {
+  const RowShape& shape = problem.shape;
+  allow_large_clusters<sample_kernel<Row>>(launch.device);
+  const int wanted =
+      wanted_cluster(problem, ceil_div(shape.width, Row::kPacks * Row::kSize * kBlock),
+                     launch.device.multiprocessors);
+  launch_in_clusters(sample_kernel<Row>, wanted, launch, [&](int cluster) {
+    const int64_t blocks = shape.count * cluster;
+    return Plan<Arguments>{{blocks, dim3(kBlock), cluster},
+                           {LogitRows(problem), uint32_t(log2_ceil(cluster)), Overlap(launch),
+                            problem.top_p.data != nullptr || problem.top_p.real < 1,
+                            ldexpf(1, 62 - log2_ceil(shape.width)),
+                            2e-5F + 2e-7F * (shape.width / (16 * kBlock)), problem}};
+  });
+}
+
 }  // namespace
 
 void run(const SampleProblem& problem, const Launch& launch) {
+  if (problem.temperature.data == nullptr && problem.temperature.real == 0)
+    return run_greedy(problem, launch);
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
-    const RowShape& shape = problem.shape;
-    if (Team::kMostBlocks > 8) {
-      set_attribute_once<sample_kernel<T>, cudaFuncAttributeNonPortableClusterSizeAllowed>(
-          launch.device, 1);
-      set_attribute_once<greedy_kernel<T>, cudaFuncAttributeNonPortableClusterSizeAllowed>(
-          launch.device, 1);
-    }
-    const bool greedy = problem.temperature.data == nullptr && problem.temperature.real == 0;
-    const int wanted = wanted_cluster(
-        problem, greedy, ceil_div(shape.width, Logits<T>::kPacks * kPackSize<T> * kBlock),
-        launch.device.multiprocessors);
-    launch_in_clusters(
-        greedy ? greedy_kernel<T> : sample_kernel<T>, wanted, launch, [&](int cluster) {
-          return Plan<Arguments>{
-              {shape.count * cluster, dim3(kBlock), cluster},
-              {Overlap(launch, kBlock), ldexpf(1, 62 - log2_ceil(shape.width)), problem}};
-        });
+    if (LogitRows::are_plain(problem))
+      return run_rows<Logits<T, variant::kHasExtraKernels>>(problem, launch);
+    run_rows<Logits<T>>(problem, launch);
   });
 }
 

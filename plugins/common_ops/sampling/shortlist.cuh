@@ -1,148 +1,234 @@
 // Drawing from a shortlist, for a small k.
+//
+// The threads of a row form groups, each with its largest logit. A floor that k groups reach lets
+// through every token that can stay, and few others. The first block reads again the chunks that
+// reach it, and judges all their tokens that do.
 #pragma once
+
+#include <cstddef>
 
 #include "sampling/rule.cuh"
 #include "sampling/survey.cuh"
 
 namespace common_ops::gpu::sampling {
 
-// Finds two floors from the largest logits of groups of threads, as inverted keys whose largest
-// over the block counts. It has k tokens from the first up, and its share of k from the second.
-__device__ inline uint2 find_floors(Shared& shared, float thread_top, uint32_t k) {
-  const uint32_t lanes = k <= 32 ? 8 : k <= 64 ? 4 : 2;
-  const uint32_t groups = k <= 32 ? kBlock / 8 : k <= 64 ? kBlock / 4 : kBlock / 2;
-  const float top = lanes_max(thread_top, lanes);
-  const uint32_t lane = threadIdx.x & (lanes - 1);
-  if (lane == 0) shared.group_tops[threadIdx.x >> (__ffs(lanes) - 1)] = top;
-  __syncthreads();
-  float larger = 0;
-#pragma unroll 2
-  for (uint32_t four = lane; four < groups / 4; four += lanes) {
-    const float4 tops = reinterpret_cast<const float4*>(shared.group_tops)[four];
-    larger +=
-        (float(tops.x > top) + float(tops.y > top)) + (float(tops.z > top) + float(tops.w > top));
-  }
-  larger = lanes_sum(larger, lanes);
-  const uint32_t key = rank_key(top);
-  return {larger < k ? ~key : 0, larger * cluster::size() < k ? ~key : 0};
-}
+constexpr int kGroups = 256;
+constexpr int kLargestListedK = kGroups / 2;
+constexpr int kListed = kBlock;  // the room for tokens
 
-// Collects the blocks' lists in the first block's shortlist, and returns its size there.
-template <class T>
-__device__ uint32_t join_lists(Shared& shared, const Rule& rule, const Logits<T>& logits) {
-  const uint32_t blocks = cluster::size();
-  const uint32_t own_size = shared.list_size;
-  const uint32_t sent = min(own_size, kListed);
-  const uint32_t column = threadIdx.x < sent ? shared.columns[threadIdx.x] : 0;
-  const float logit = threadIdx.x < sent ? logits.at(column) : 0;
-  const bool sums = threadIdx.x >= kBlock - kWarpSize;
-  const uint32_t lane = threadIdx.x % kWarpSize;
-  const float mass = sums ? lanes_sum(shared.warp_masses[lane % Team::kWarps], Team::kWarps) : 0;
-  if (blocks == 1) {
-    if (threadIdx.x == kBlock - 1) shared.total_mass = mass;
-    if (threadIdx.x < sent) shared.shortlist[threadIdx.x] = {logit, rule.rough_mass(logit)};
-    return own_size;
+// What a block tells the first: the mass of its tokens, and the chunks to read again, each as
+// its number times kBlock plus its thread.
+struct __align__(16) Report {
+  float mass;
+  uint32_t size;
+  uint16_t chunks[kListed - 4];
+
+  // Only the start of a report is sent, since each block has about its share of the chunks.
+  static __host__ __device__ constexpr uint32_t sent_packs(uint32_t block_bits) {
+    const uint32_t share = sizeof(Report) / kPackBytes >> block_bits;
+    return share > 12 ? share : 12;
   }
-  const auto list_of = [&](uint32_t block) {
-    return reinterpret_cast<uint2*>(shared.arena[block]);
+  static __device__ uint32_t room(uint32_t block_bits) {
+    return (sent_packs(block_bits) * kPackBytes - offsetof(Report, chunks)) / sizeof(uint16_t);
+  }
+};
+
+// It lives in shared memory. Of a cluster's blocks, only the first gets a result.
+class Shortlist {
+ public:
+  // A barrier of the cluster, or of a lone block, must come before anything else.
+  __device__ void open() {
+    if (threadIdx.x < kGroups) own_keys_[threadIdx.x] = 0;
+    tokens_[threadIdx.x] = {-INFINITY, 0};
+    if (threadIdx.x != 0) return;
+    size_ = own_.size = 0;
+    keys_inbox_.open();
+    reports_inbox_.open();
+  }
+
+  // Ends with a barrier of the block.
+  __device__ void add_to_group(float thread_top, uint32_t block_bits) {
+    atomicMax(&own_keys_[threadIdx.x & ((kGroups >> block_bits) - 1)], rank_key(thread_top));
+    __syncthreads();
+  }
+
+  struct Bounds {
+    float top;
+    float floor;
   };
-  if (threadIdx.x == kBlock - 1)
-    shared.summaries_inbox.store(0, shared.summaries + cluster::rank(),
-                                 uint2{own_size, bits_of(mass)});
-  if (threadIdx.x < sent)
-    shared.lists_inbox.store(0, list_of(cluster::rank()) + threadIdx.x,
-                             uint2{bits_of(logit), column});
-  if (cluster::rank() != 0) return 0;
 
-  const uint32_t block = threadIdx.x / kWarpSize;
-  if (threadIdx.x == 0) shared.summaries_inbox.expect(blocks * sizeof(uint2));
-  shared.summaries_inbox.wait();
-  const uint2 summary = lane < blocks ? shared.summaries[lane] : uint2{};
-  if (sums) {
-    const uint32_t received = warp_sum(min(summary.x, kListed));
-    if (lane == 0) shared.lists_inbox.expect(received * sizeof(uint2));
-    const float total = lanes_sum(float_from(summary.y), Team::kMostBlocks);
-    if (lane == 0) shared.total_mass = total;
-  }
-  const uint32_t size = warp_sum(summary.x);
-  const uint32_t start = warp_sum(lane < block ? summary.x : 0);
-  const uint32_t count = __shfl_sync(kWholeWarp, summary.x, block);
-  shared.lists_inbox.wait();
-  __syncthreads();
-#pragma unroll 1
-  for (uint32_t i = lane; i < count && size <= kListed; i += kWarpSize) {
-    const uint2 entry = list_of(block)[i];
-    shared.shortlist[start + i] = {float_from(entry.x), rule.rough_mass(float_from(entry.x))};
-    shared.columns[start + i] = entry.y;
-  }
-  return size;
-}
-
-// Two or four threads weigh the larger tokens for each of the shortlist.
-__device__ inline int32_t judge_shortlist(Shared& shared, Team& team, const Rule& rule,
-                                          uint32_t size, float total, float doubt) {
-  const uint32_t lanes = size <= kBlock / 4 ? 4 : 2;
-  const uint32_t index = threadIdx.x >> (lanes / 2);
-  Best best;
-  if (index - threadIdx.x % kWarpSize / lanes < size) {
-    const float logit = shared.shortlist[index].x;
-    const uint32_t column = shared.columns[index];
-    const uint32_t score = rule.score(logit, column);
-    float count = 0;
-    float mass = 0;
-#pragma unroll 4
-    for (uint32_t two = threadIdx.x & (lanes - 1); 2 * two < size; two += lanes) {
-      const float4 others = reinterpret_cast<const float4*>(shared.shortlist)[two];
-      const float2 larger{float(others.x > logit), float(others.z > logit)};
-      count += larger.x + larger.y;
-      mass += fmaf(larger.x, others.y, larger.y * others.w);
+  __device__ Bounds find_bounds(uint32_t k, uint32_t rank, uint32_t block_bits) {
+    const uint32_t* keys = share_keys(rank, block_bits);
+    const uint32_t lane = threadIdx.x % kWarpSize;
+    const uint4 low = reinterpret_cast<const uint4*>(keys)[lane];
+    const uint4 high = reinterpret_cast<const uint4*>(keys)[lane + kWarpSize];
+    // Each warp tries two floors. Taken from the keys, they suit any scale and any outliers.
+    const uint4 some = reinterpret_cast<const uint4*>(
+        keys)[threadIdx.x / kWarpSize * (kGroups / 4 / Team::kWarps)];
+    const uint32_t floors[2] = {max(some.x, some.y), max(some.z, some.w)};
+    uint32_t top = 0;
+    float counts[2] = {};
+#pragma unroll
+    for (const uint32_t key : {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}) {
+      top = max(top, key);
+#pragma unroll
+      for (int i = 0; i < 2; ++i) counts[i] += key >= floors[i] ? 1.0F : 0.0F;
     }
-    count = lanes_sum(count, lanes);
-    mass = lanes_sum(mass, lanes);
-    const float limit = rule.limits_mass() && count > 0 ? rule.top_p() * total : INFINITY;
-    const bool is_clear = mass < limit * (1 - doubt);
-    if (index < size && count < rule.top_k() && !(mass > limit * (1 + doubt)))
-      best.offer(score, column, is_clear ? 0 : 1);
+    top = warp_max(top);
+    const uint32_t floor = max(warp_sum(uint32_t(counts[0])) >= k ? floors[0] : 0,
+                               warp_sum(uint32_t(counts[1])) >= k ? floors[1] : 0);
+    if (lane == 0) floors_[threadIdx.x / kWarpSize] = floor;
+    __syncthreads();
+    return {value_of_key(top),
+            value_of_key(warp_max(max(floors_[lane % Team::kWarps], rank_key(-kFloatMax))))};
   }
-  best.words = team.reduce_block(best.words, [](uint4 words) { return Best::in_warp(words); });
-  return best.logit() == 0 ? best.token() : kUndecided;
-}
 
-// Only the first block gets a result.
-template <class T>
-__device__ int32_t draw_from_shortlist(const Arguments& arguments, Shared& shared, Team& team,
-                                       Rule& rule, const Logits<T>& logits,
-                                       typename Logits<T>::Batch first) {
-  RowTokens<T> tokens(logits, shared);
-  const Survey survey = tokens.survey(first, rule.coldness(), rule.limits_mass());
-  const uint2 floors = find_floors(shared, survey.top, rule.top_k());
-  const auto combine = [](uint4 words) {
-    return uint4{warp_max(words.x), warp_max(words.y), warp_max(words.z)};
-  };
-  uint4 words = team.reduce_block({rank_key(survey.top), floors.x, floors.y}, combine);
-  // The best of the blocks' first floors holds for the row, and so does the worst of their second.
-  words.y = ~words.y;
-  cluster::wait();
-  words = team.reduce_blocks(words, combine);
-  rule.set_top(value_of_key(words.x));
-  const float mass = warp_sum(survey.mass * rule.rough_mass(survey.top));
-  if (threadIdx.x % kWarpSize == 0) shared.warp_masses[threadIdx.x / kWarpSize] = mass;
-  const float floor = fmaxf(value_of_key(max(words.y, ~words.z)), rule.floor());
-
-  tokens.for_each_batch_from(floor, [&](const auto& batch) {
-    uint32_t wanted = 0;
-    int bit = 0;
-    batch.for_each([&](float logit, uint32_t) { wanted |= uint32_t{logit >= floor} << bit++; });
-    uint32_t place = atomicAdd(&shared.list_size, __popc(wanted));
+  // `chunks` has a bit for each of this thread's, and `mass` is that of all its tokens.
+  __device__ void report(uint32_t chunks, float mass, uint32_t rank, uint32_t block_bits) {
+    uint32_t place = chunks != 0 ? atomicAdd(&own_.size, __popc(chunks)) : 0;
+    mass = warp_sum(mass);
+    if (threadIdx.x % kWarpSize == 0) warp_masses_[threadIdx.x / kWarpSize] = mass;
 #pragma unroll 1
-    for (; wanted != 0 && place < kListed; wanted &= wanted - 1)
-      shared.columns[place++] = batch.column(__ffs(wanted) - 1);
-  });
-  __syncthreads();
-  const uint32_t size = join_lists(shared, rule, logits);
-  if (cluster::rank() != 0 || size > kListed) return kUndecided;
-  __syncthreads();
-  return judge_shortlist(shared, team, rule, size, shared.total_mass, doubt(arguments));
-}
+    for (; chunks != 0 && place < Report::room(0); chunks &= chunks - 1) {
+      own_.chunks[place++] = (__ffs(chunks) - 1) * kBlock + threadIdx.x;
+    }
+    __syncthreads();
+    if (block_bits == 0) return;
+    const uint32_t packs = Report::sent_packs(block_bits);
+    if (rank == 0) {
+      if (threadIdx.x == 0)
+        reports_inbox_.expect((packs << block_bits) * kPackBytes - packs * kPackBytes);
+      return reports_inbox_.wait();
+    }
+    if (threadIdx.x >= packs) return;
+    uint4 pack = reinterpret_cast<const uint4*>(&own_)[threadIdx.x];
+    if (threadIdx.x == 0) pack.x = bits_of(own_mass());
+    reports_inbox_.store(0, received_ + (rank - 1) * packs + threadIdx.x, pack);
+  }
+
+  // Lists the reported tokens from `floor` up. Returns their number, which may be over kListed.
+  template <class Row>
+  __device__ uint32_t collect(const Row& logits, const Rule& rule, float floor, uint32_t chunk_bits,
+                              uint32_t block_bits) {
+    const uint32_t rank = threadIdx.x & ((1U << block_bits) - 1);
+    const Report& report = report_of(rank, block_bits);
+    const bool is_whole = report.size <= Report::room(block_bits);
+    const uint32_t pack_bits = chunk_bits + log2_of_packs<Row>;
+#pragma unroll 1
+    for (uint32_t i = threadIdx.x >> block_bits; is_whole && i < report.size << pack_bits;
+         i += kBlock >> block_bits) {
+      const uint32_t chunk = report.chunks[i >> pack_bits];
+      const uint32_t turn = (chunk / kBlock << pack_bits) + (i & ((1U << pack_bits) - 1));
+      const uint32_t column = logits.first_column(rank, chunk % kBlock, turn);
+      const auto pack = logits.read_pack(column);
+      uint32_t count = 0;
+#pragma unroll
+      for (int j = 0; j < Row::kSize; ++j) count += pack[j] >= floor;
+      if (count == 0) continue;
+      uint32_t place = atomicAdd(&size_, count);
+      if (place + count > kListed) break;
+#pragma unroll
+      for (int j = 0; j < Row::kSize; ++j) {
+        const float mass = rule.rough_mass(pack[j]);
+        if (!(pack[j] >= floor)) continue;
+        tokens_[place] = {pack[j], mass};
+        columns_[place++] = column + j;
+      }
+    }
+    if (!is_whole) atomicAdd(&size_, kListed + 1);
+    if (threadIdx.x >= kBlock - kWarpSize) {
+      const uint32_t lane = threadIdx.x % kWarpSize;
+      const float of_warp = lane < Team::kWarps ? warp_masses_[lane] : 0;
+      const float of_block = lane > 0 && lane == rank ? report.mass : 0;
+      const float total = warp_sum(of_warp + of_block);
+      if (lane == 0) total_mass_ = total;
+    }
+    __syncthreads();
+    return size_;
+  }
+
+  // Up to four threads weigh the larger tokens for each token.
+  __device__ int32_t judge(const Rule& rule, uint32_t size, float doubt) {
+    const uint32_t lane_bits = size <= kBlock / 4 ? 2 : size <= kBlock / 2 ? 1 : 0;
+    const uint32_t lanes = 1U << lane_bits;
+    const uint32_t index = threadIdx.x >> lane_bits;
+    Choice best{};  // its place is twice the column, plus 1 if it is not clear that the token stays
+    if (threadIdx.x / kWarpSize * kWarpSize >> lane_bits < size) {
+      const float logit = tokens_[index].x;
+      const uint32_t column = columns_[index];
+      const uint32_t score = rule.score(logit, column);
+      float count = 0;
+      float mass = 0;
+#pragma unroll 4
+      for (uint32_t two = threadIdx.x & (lanes - 1); 2 * two < size; two += lanes) {
+        const float4 others = reinterpret_cast<const float4*>(tokens_)[two];
+        const float2 larger{float(others.x > logit), float(others.z > logit)};
+        count += larger.x + larger.y;
+        mass += fmaf(larger.x, others.y, larger.y * others.w);
+      }
+#pragma unroll
+      for (uint32_t step = 1; step < 4; step *= 2) {
+        const float2 other{__shfl_xor_sync(kWholeWarp, count, step),
+                           __shfl_xor_sync(kWholeWarp, mass, step)};
+        if (step < lanes) count += other.x;
+        if (step < lanes) mass += other.y;
+      }
+      const float limit = rule.limits_mass() && count > 0 ? rule.top_p() * total_mass_ : INFINITY;
+      const bool may_stay = index < size && count < rule.top_k() && !(mass > limit * (1 + doubt));
+      best = warp_best({may_stay ? score : 0, 2 * column + !(mass < limit * (1 - doubt))});
+    }
+    if (threadIdx.x % kWarpSize == 0) winners_[threadIdx.x / kWarpSize] = best;
+    __syncthreads();
+    best = warp_best(winners_[threadIdx.x % Team::kWarps]);
+    return best.key == 0 ? -1 : best.place % 2 == 0 ? int32_t(best.place / 2) : kUndecided;
+  }
+
+ private:
+  template <class Row>
+  static constexpr uint32_t log2_of_packs = log2_ceil(Row::kPacks);
+
+  // Gives every block the keys of all groups.
+  __device__ const uint32_t* share_keys(uint32_t rank, uint32_t block_bits) {
+    if (block_bits == 0) return own_keys_;
+    constexpr uint32_t kPacks = kGroups / 4;
+    const uint32_t own_packs = kPacks >> block_bits;
+    const uint32_t pack = threadIdx.x & (own_packs - 1);
+    if (threadIdx.x < kPacks) {
+      keys_inbox_.store((threadIdx.x << block_bits) / kPacks,
+                        reinterpret_cast<uint4*>(all_keys_) + rank * own_packs + pack,
+                        reinterpret_cast<const uint4*>(own_keys_)[pack]);
+    }
+    if (threadIdx.x == kPacks) keys_inbox_.expect(sizeof all_keys_);
+    keys_inbox_.wait();
+    return all_keys_;
+  }
+
+  __device__ float own_mass() const {
+    float sums[4] = {};
+#pragma unroll
+    for (int i = 0; i < Team::kWarps; ++i) sums[i % 4] += warp_masses_[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+
+  __device__ const Report& report_of(uint32_t rank, uint32_t block_bits) const {
+    return rank == 0 ? own_
+                     : *reinterpret_cast<const Report*>(
+                           received_ + (rank - 1) * Report::sent_packs(block_bits));
+  }
+
+  __align__(16) uint32_t own_keys_[kGroups];  // of the groups' largest logits
+  __align__(16) uint32_t all_keys_[kGroups];
+  uint32_t floors_[Team::kWarps];
+  __align__(16) float warp_masses_[Team::kWarps];
+  Report own_;
+  uint4 received_[Report::sent_packs(log2_ceil(Team::kMostBlocks)) * Team::kMostBlocks];
+  __align__(16) float2 tokens_[kListed];  // logits and their masses
+  uint32_t columns_[kListed];
+  Choice winners_[Team::kWarps];
+  cluster::Inbox keys_inbox_;
+  cluster::Inbox reports_inbox_;
+  uint32_t size_;
+  float total_mass_;
+};
 
 }  // namespace common_ops::gpu::sampling

@@ -1,31 +1,14 @@
 // The first pass over a row, and what a block keeps of it.
 #pragma once
 
+#include "gpu/warp.cuh"
 #include "sampling/logits.cuh"
 
 namespace common_ops::gpu::sampling {
 
-constexpr int kBlock = Team::kBlock;
-constexpr int kListed = 256;  // the room in a block's shortlist
-constexpr int kLargestListedK = kListed / 2;
-constexpr int kArenaRows = 20;
-
-struct Shared {
-  Team::Shared team;
-  cluster::Inbox summaries_inbox;
-  cluster::Inbox lists_inbox;
-  uint2 summaries[Team::kMostBlocks];  // the size of each block's list, and the mass of its tokens
-  __align__(16) float group_tops[kListed];
-  __align__(16) float warp_masses[Team::kWarps];
-  float total_mass;
-  uint32_t list_size;
-  uint32_t columns[kListed];
-  __align__(16) float2 shortlist[kListed];  // logits and their masses
-  // First a row for each block, in which the first block receives its logits and columns. The rest
-  // holds the largest logit in each chunk, a run of a thread's batches.
-  __align__(16) float arena[kArenaRows][kBlock];
-};
-static_assert(Team::kMostBlocks < kArenaRows && Team::kMostBlocks <= Team::kWarps);
+// The largest logit in each chunk, a run of a thread's batches.
+constexpr int kMostChunks = 16;
+using ChunkTops = float[kMostChunks][kBlock];
 
 // The largest of some logits, and their mass in rounded arithmetic, where that one weighs 1.
 struct Survey {
@@ -44,16 +27,18 @@ struct Survey {
 };
 
 // One thread's tokens. After the survey, it reads again only the chunks that matter.
-template <class T>
+template <class Row>
 class RowTokens {
  public:
-  __device__ RowTokens(const Logits<T>& logits, Shared& shared)
-      : logits_(logits), chunk_tops_(&shared.arena[cluster::size()][threadIdx.x]) {
-    const uint32_t room = kArenaRows - cluster::size();
-    while (logits.batches() > room << chunk_bits_) ++chunk_bits_;
-  }
+  __device__ RowTokens(const Row& logits, ChunkTops& tops)
+      : logits_(logits),
+        chunk_tops_(&tops[0][threadIdx.x]),
+        chunk_bits_(32 - __clz((logits.batches() - 1) / kMostChunks)) {}
 
-  __device__ Survey survey(typename Logits<T>::Batch first, float coldness, bool with_mass) {
+  // A chunk has 2^chunk_bits batches.
+  __device__ uint32_t chunk_bits() const { return chunk_bits_; }
+
+  __device__ Survey survey(typename Row::Batch first, float coldness, bool with_mass) {
     const float exponent = coldness * 1.44269504F;
     Survey survey;
     float chunk_top = -INFINITY;
@@ -75,25 +60,28 @@ class RowTokens {
     return survey;
   }
 
-  template <class Visit>
-  __device__ void operator()(float floor, Visit visit) const {
-    for_each_batch_from(floor, [&](auto batch) { batch.for_each_from(floor, visit); });
+  // A bit for each chunk that has a logit from `floor` up.
+  __device__ uint32_t chunks_from(float floor) const {
+    const uint32_t count = ((logits_.batches() - 1) >> chunk_bits_) + 1;
+    uint32_t chunks = 0;
+#pragma unroll 1
+    for (uint32_t first = 0; first < count; first += 4) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        chunks |= chunk_tops_[(first + i) * kBlock] >= floor ? 1U << i << first : 0;
+    }
+    return chunks & ((1U << count) - 1);
   }
 
   template <class Visit>
-  __device__ void for_each_batch_from(float floor, Visit visit) const {
+  __device__ void operator()(float floor, Visit visit) const {
     const uint32_t batches = logits_.batches();
-    uint32_t chunks = 0;
-#pragma unroll 4
-    for (uint32_t chunk = 0; chunk << chunk_bits_ < batches; ++chunk) {
-      chunks |= uint32_t{chunk_tops_[chunk * kBlock] >= floor} << chunk;
-    }
 #pragma unroll 1
-    for (; chunks != 0; chunks &= chunks - 1) {
+    for (uint32_t chunks = chunks_from(floor); chunks != 0; chunks &= chunks - 1) {
       const uint32_t first = (__ffs(chunks) - 1) << chunk_bits_;
 #pragma unroll 1
       for (uint32_t number = first; number < min(first + (1U << chunk_bits_), batches); ++number) {
-        visit(logits_.read(number));
+        logits_.read(number).for_each_from(floor, visit);
       }
     }
   }
@@ -104,9 +92,9 @@ class RowTokens {
     return x;
   }
 
-  const Logits<T>& logits_;
+  const Row& logits_;
   float* chunk_tops_;
-  uint32_t chunk_bits_ = 0;
+  uint32_t chunk_bits_;
 };
 
 }  // namespace common_ops::gpu::sampling

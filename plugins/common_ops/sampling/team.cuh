@@ -3,12 +3,12 @@
 
 #include "gpu/cluster.cuh"
 #include "gpu/warp.cuh"
+#include "sampling/logits.cuh"
 
-namespace common_ops::gpu {
+namespace common_ops::gpu::sampling {
 
 class Team {
  public:
-  static constexpr int kBlock = 512;
   static constexpr int kWarps = kBlock / kWarpSize;
   static constexpr int kMostBlocks = variant::kLargestSampleCluster;
 
@@ -19,53 +19,40 @@ class Team {
     cluster::Inbox inboxes[2];
   };
 
+  // The inboxes must be open.
   __device__ Team(Shared& shared, unsigned size) : shared_(shared), size_(size) {}
-
-  // Once in a kernel, and followed by cluster::wait() before the first mail.
-  __device__ void gather() {
-    if (threadIdx.x == 0) {
-      for (cluster::Inbox& inbox : shared_.inboxes) inbox.open();
-    }
-    cluster::arrive_with_inboxes();
-  }
-
-  __device__ unsigned size() const { return size_; }
 
   // `within_warp` combines the values of a warp's lanes, of which some may be zeros. Every thread
   // gets the result.
   template <class WithinWarp>
-  __device__ uint4 reduce_block(uint4 value, WithinWarp within_warp) {
+  __device__ uint4 reduce(uint4 value, WithinWarp within_warp) {
     const unsigned lane = threadIdx.x % kWarpSize;
-    uint4* of_warps = shared_.of_warps[block_rounds_++ % 2];
+    const unsigned round = rounds_++;
+    uint4* of_warps = shared_.of_warps[round % 2];
     value = within_warp(value);
     if (lane == 0) of_warps[threadIdx.x / kWarpSize] = value;
     __syncthreads();
-    return within_warp(lane < kWarps ? of_warps[lane] : uint4{});
-  }
-
-  template <class WithinWarp>
-  __device__ uint4 reduce(uint4 value, WithinWarp within_warp) {
-    return reduce_blocks(reduce_block(value, within_warp), within_warp);
-  }
-
-  // Straight after reduce_block.
-  template <class WithinWarp>
-  __device__ uint4 reduce_blocks(uint4 value, WithinWarp within_warp) {
+    value = within_warp(lane < kWarps ? of_warps[lane] : uint4{});
     if (size_ == 1) return value;
-    const unsigned lane = threadIdx.x % kWarpSize;
-    cluster::Inbox& inbox = shared_.inboxes[rounds_ % 2];
-    uint4* of_blocks = shared_.of_blocks[rounds_ % 2];
+
+    cluster::Inbox& inbox = shared_.inboxes[round % 2];
+    uint4* of_blocks = shared_.of_blocks[round % 2];
     if (threadIdx.x < size_) inbox.store(threadIdx.x, of_blocks + cluster::rank(), value);
     if (threadIdx.x == 0) inbox.expect(size_ * sizeof(uint4));
-    inbox.wait(rounds_++ / 2);
+    inbox.wait(round / 2);
     return within_warp(lane < size_ ? of_blocks[lane] : uint4{});
   }
 
  private:
   Shared& shared_;
   unsigned size_;
-  unsigned block_rounds_ = 0;
   unsigned rounds_ = 0;
 };
 
-}  // namespace common_ops::gpu
+template <auto kKernel>
+void allow_large_clusters(const Device& device) {
+  if (Team::kMostBlocks > 8)
+    set_attribute_once<kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed>(device, 1);
+}
+
+}  // namespace common_ops::gpu::sampling

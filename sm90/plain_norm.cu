@@ -5,20 +5,18 @@ namespace common_ops::gpu::norm {
 namespace {
 
 struct Arguments {
-  void* input;
-  void* residual;
+  RowsFromEnd input;
+  RowsFromEnd residual;
+  RowsFromEnd out;
   const void* weight;
-  int32_t input_stride;
-  int32_t residual_stride;
   uint32_t width;
   Overlap overlap;
+  variant::CacheHint input_hint;
+  variant::CacheHint lasting_hint;  // for the weight and the residual
   float weight_offset;
   float inverse_width;
-
   float eps;
-  int32_t out_stride;
-  void* out;
-  UsualCoding scales;
+  UsualCoding scales;  // from the last row
 };
 
 template <class P, int kWarps>
@@ -52,53 +50,60 @@ template <class P, int kThreads, int kPacks>
 __global__ void __launch_bounds__(kThreads, (P::kAdd ? 1024 : 1536) / kThreads)
     plain_kernel(const Arguments arguments) {
   using In = typename P::In;
-  const int64_t number = int32_t(block_from_end());
+  using Out = typename P::Out;
+  constexpr bool kInPlace = P::kAdd && std::is_same_v<In, Out>;
+  const int32_t number = blockIdx.x;
+  const uint32_t first = threadIdx.x * kPackSize<In>;
   const GroupCoding coding = arguments.scales;
+  In* input = arguments.input.at<In>(number, first);
+  // From this thread's first column on.
   const Row<P> row{true,
-                   static_cast<In*>(arguments.input) + number * arguments.input_stride,
-                   static_cast<In*>(arguments.residual) + number * arguments.residual_stride,
-                   static_cast<const In*>(arguments.weight),
-                   static_cast<typename P::Out*>(arguments.out) + number * arguments.out_stride,
+                   input,
+                   P::kAdd ? arguments.residual.at<In>(number, first) : nullptr,
+                   static_cast<const In*>(arguments.weight) + first,
+                   kInPlace ? reinterpret_cast<Out*>(input) : arguments.out.at<Out>(number, first),
                    row_start<float>(coding.scales, {number, 0}),
                    {number, 0}};
   Piece<P, kPackSize<In>> pieces[kPacks];
   const auto for_each = [&](auto step) {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      const uint32_t column = (threadIdx.x + i * kThreads) * kPackSize<In>;
+      const uint32_t column = i * kThreads * kPackSize<In>;
       // The launch leaves no more than half of the block's packs empty.
-      step(pieces[i], column, 2 * i + 2 <= kPacks || column < arguments.width);
+      step(pieces[i], column, 2 * i + 2 <= kPacks || first + column < arguments.width);
     }
   };
 
+  const bool prefetches = arguments.overlap.should_prefetch();
   for_each([&](auto&, uint32_t column, bool exists) {
-    if (!exists || !arguments.overlap.should_prefetch()) return;
-    variant::prefetch(row.input + column);
-    if (P::kAdd) variant::prefetch(row.residual + column);
+    if (prefetches && exists) variant::prefetch(row.input + column);
+    if (prefetches && exists && P::kAdd) variant::prefetch(row.residual + column);
   });
   if constexpr (P::kNorm) arguments.overlap.await_weights();
   for_each([&](auto& piece, uint32_t column, bool exists) {
-    if (exists) piece.template load_weight<true>(row, column);
+    if (exists && P::kNorm) piece.weights[0].load(row.weight + column, arguments.lasting_hint);
   });
-  arguments.overlap.await_earlier_kernels(!has_few_rows());
+  arguments.overlap.await_earlier_kernels_and_hold_next();
 
   for_each([&](auto& piece, uint32_t column, bool exists) {
-    if (exists) piece.load(row, column);
+    if (exists) piece.input.load(row.input + column, arguments.input_hint);
+    if (exists && P::kAdd) piece.residual.load(row.residual + column, arguments.lasting_hint);
   });
   Totals totals;
   for_each([&](auto& piece, uint32_t column, bool exists) {
     piece.add();
-    if (exists) piece.store_residual(row, column);
+    if (exists && P::kAdd)
+      arguments.lasting_hint.store(row.residual + column, Pack<In>::rounded(piece.values).words.at);
     Totals own;
     piece.weigh(arguments.weight_offset, own);
     totals = &piece == pieces ? own : combine<P>(totals, own);
   });
   totals = reduce_block<P, kThreads / kWarpSize>(totals);
-  arguments.overlap.start_next(true);
+  arguments.overlap.start_next();
   const Factors factors = factors_of(row, totals, arguments.inverse_width, arguments.eps);
   for_each([&](auto& piece, uint32_t column, bool exists) {
     if constexpr (P::kGroups) {
-      piece.store_groups(coding, row, column, exists, factors);
+      piece.store_groups(coding, row, row.out + column, first + column, exists, factors);
     } else if (exists) {
       piece.store(row, column, factors);
     }
@@ -110,7 +115,7 @@ bool try_run(const NormProblem& problem, const Launch& launch) {
   constexpr int kSize = kPackSize<typename P::In>;
   const RowShape& shape = problem.shape;
   const auto is_plain = [](const Rows& rows, int bytes) {
-    return rows_aligned(rows, bytes, kSize) && has_narrow_stride(rows);
+    return rows_aligned(rows, bytes, kSize) && has_narrow_stride(rows, bytes);
   };
   const int64_t packs = shape.width / kSize;
   if (shape.width % kSize != 0 || packs <= 64 || packs > 1024 || shape.inner_count != 1 ||
@@ -122,24 +127,25 @@ bool try_run(const NormProblem& problem, const Launch& launch) {
       (P::kGroups && !UsualCoding::serves(problem.groups))) {
     return false;
   }
+  const int multiprocessors = launch.device.multiprocessors;
   GroupCoding scales = problem.groups;
   if (!P::kGroups) scales.scales = problem.scales;
-  // Prefetching a small part of many rows gains nothing.
-  const int budget = launch.device.multiprocessors * variant::kPrefetchPacksPerSm;
-  const Overlap overlap(launch, shape.count * packs <= 4 * budget ? packs : budget);
-  const Arguments arguments{problem.input.data,
-                            problem.residual.data,
-                            problem.weight.data,
-                            int32_t(problem.input.outer_stride),
-                            int32_t(problem.residual.outer_stride),
-                            uint32_t(shape.width),
-                            overlap,
-                            problem.weight_offset,
-                            1.0F / shape.width,
-                            problem.eps,
-                            int32_t(problem.out.outer_stride),
-                            problem.out.data,
-                            UsualCoding(scales)};
+  scales.scales = {
+      static_cast<float*>(scales.scales.data) + (shape.count - 1) * scales.scales.outer_stride,
+      -scales.scales.outer_stride};
+  const Arguments arguments{
+      {problem.input, shape.count, 2},
+      {problem.residual, shape.count, 2},
+      {problem.out, shape.count, sizeof(typename P::Out)},
+      problem.weight.data,
+      uint32_t(shape.width),
+      Overlap(launch, shape.count, (P::kAdd ? 2 : 1) * packs),
+      variant::CacheHint::for_last_use(P::kAdd ? 0 : shape.count * packs, multiprocessors),
+      variant::CacheHint::for_every_layer(shape.count * packs, multiprocessors),
+      problem.weight_offset,
+      1.0F / shape.width,
+      problem.eps,
+      UsualCoding(scales)};
   const auto start = [&](auto kernel, int threads) {
     launch_kernel(kernel, Grid{shape.count, dim3(threads)}, launch, arguments);
   };
@@ -156,15 +162,13 @@ bool try_run(const NormProblem& problem, const Launch& launch) {
 }
 
 }  // namespace
+}  // namespace common_ops::gpu::norm
 
-bool try_run_plain(const NormProblem& problem, const Launch& launch) {
+bool common_ops::variant::try_run_norm(const NormProblem& problem, const gpu::Launch& launch) {
   bool ran = false;
-  with_pipeline(problem, [&](auto pipeline) {
+  gpu::norm::with_pipeline(problem, [&](auto pipeline) {
     using P = decltype(pipeline);
-    if constexpr (variant::kHasExtraKernels && sizeof(typename P::In) == 2)
-      ran = try_run<P>(problem, launch);
+    if constexpr (sizeof(typename P::In) == 2) ran = gpu::norm::try_run<P>(problem, launch);
   });
   return ran;
 }
-
-}  // namespace common_ops::gpu::norm
