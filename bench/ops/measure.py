@@ -13,7 +13,8 @@ from cases.base import Case, Function, Tensors
 ROTATION_BYTES = 256 << 20
 MOST_SETS = 64
 LEAST_LAUNCHES = 6
-ROUNDS = 3
+CAPTURES = 3
+ROUNDS = 2
 REPLAYS = 3
 
 
@@ -88,6 +89,16 @@ class Graph:
         ]
 
 
+class Graphs:
+    """Several captures of one function. Where its results lie in memory can change a time by 5%."""
+
+    def __init__(self, function: Function, sets: list[Tensors], stream: torch.cuda.Stream) -> None:
+        self.graphs = [Graph(function, sets, stream) for _ in range(CAPTURES)]
+
+    def microseconds(self) -> list[float]:
+        return [time for graph in self.graphs for time in graph.microseconds()]
+
+
 def after_writing(function: Function | None, source: torch.Tensor) -> Function:
     """First writes the function's first input, with a kernel that has no dependent launch."""
 
@@ -104,14 +115,14 @@ def fresh_times(
     """What each function adds to the kernel that writes its input."""
     source = sets[0][0].clone()
     graphs = {
-        name: Graph(after_writing(function, source), sets, stream)
+        name: Graphs(after_writing(function, source), sets, stream)
         for name, function in {**functions, "": None}.items()
     }
     times = median_times(graphs)
     return {name: times[name] - times[""] for name in functions}
 
 
-def median_times(graphs: dict[str, Graph]) -> dict[str, float]:
+def median_times(graphs: dict[str, Graphs]) -> dict[str, float]:
     """Takes turns, so that a drifting clock affects all alike."""
     samples: dict[str, list[float]] = {name: [] for name in graphs}
     for _ in range(ROUNDS):

@@ -32,7 +32,7 @@ SIZES = {
 }
 BATCHES = (1, 32, 256)
 CONTEXT = 256
-ROUNDS = 15
+ROUNDS = 41
 
 
 class NoOps:

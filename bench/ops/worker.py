@@ -16,7 +16,7 @@ from cells import Cell
 from copy_kernel import copy, copy_input
 from measure import (
     Contestant,
-    Graph,
+    Graphs,
     check,
     fresh_times,
     median_times,
@@ -97,9 +97,9 @@ class Contest:
         for contestant in self.contestants:
             with self.noting_failure(contestant.name):
                 check(case, contestant, sample, expected)
-                graphs[contestant.name] = Graph(contestant.function, sets, stream)
+                graphs[contestant.name] = Graphs(contestant.function, sets, stream)
         if not self.cell.has_peers:
-            graphs[COPY] = Graph(copy, [copy_input(case.moved_bytes()) for _ in sets], stream)
+            graphs[COPY] = Graphs(copy, [copy_input(case.moved_bytes()) for _ in sets], stream)
         times = self.result.times = median_times(graphs)
         if self.cell.has_peers and TUNED in times:
             # A peer that is far behind the others cannot catch up.

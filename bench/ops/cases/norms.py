@@ -10,7 +10,7 @@ from sglang_kernels import kernels
 from torch import Tensor
 from torch.nn import functional
 
-from .base import EPS, Case, Tensors, Ways, widen
+from .base import EPS, Case, Function, Tensors, Ways, widen
 
 
 class Norm(Case):
@@ -53,7 +53,13 @@ class Norm(Case):
 
     def flashinfer(self, package: Any) -> Ways:
         function = getattr(package.norm, self.op)
-        return {"": lambda x, weight: (function(x, weight, EPS, enable_pdl=True),)}
+
+        def in_cpp(x: Tensor, weight: Tensor) -> Tensors:
+            out = torch.empty_like(x)
+            getattr(package.norm.get_norm_module(), self.op)(out, x, weight, EPS, True)
+            return (out,)
+
+        return {"": lambda x, weight: (function(x, weight, EPS, enable_pdl=True),), "C++": in_cpp}
 
 
 class AddNorm(Norm):
@@ -84,13 +90,14 @@ class AddNorm(Norm):
         return {"": call} if self.op == "fused_add_rmsnorm" else {}
 
     def flashinfer(self, package: Any) -> Ways:
-        function = getattr(package.norm, self.op)
+        def way(module: Any) -> Function:
+            def call(*tensors: Tensor) -> Tensors:
+                getattr(module, self.op)(*tensors, EPS, True)
+                return tensors[:2]
 
-        def call(*tensors: Tensor) -> Tensors:
-            function(*tensors, EPS, enable_pdl=True)
-            return tensors[:2]
+            return call
 
-        return {"": call}
+        return {"": way(package.norm), "C++": way(package.norm.get_norm_module())}
 
 
 class Activation(Case):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -119,6 +121,12 @@ class GroupQuantize(Quantize):
 
         return {"": call}
 
+    def flashinfer(self, package: Any) -> Ways:
+        quantization = importlib.import_module("flashinfer.quantization.fp8_quantization")
+        function = partial(quantization.per_token_group_quant_8bit, group_size=GROUP)
+        ways: Ways = {"": function, "C++": partial(function, backend="cuda")}
+        return {} if self.gated else ways
+
 
 class AddNormGroupQuantize(AddNorm, GroupQuantize):
     def moved_bytes(self) -> int:
@@ -143,4 +151,13 @@ class AddNormGroupQuantize(AddNorm, GroupQuantize):
         return {"": lambda *tensors: (*quantize(norm(*tensors)[0]), tensors[1])}
 
     def flashinfer(self, package: Any) -> Ways:
-        return {}
+        def call(*tensors: Tensor) -> Tensors:
+            codes, normed = (
+                self.empty(self.rows, self.width, dtype=FP8),
+                torch.empty_like(tensors[0]),
+            )
+            scales = self.empty(self.width // GROUP, -(-self.rows // 4) * 4, dtype=torch.float32)
+            package.norm.fused_add_rmsnorm_fp8_block_quant(codes, scales, normed, *tensors, EPS)
+            return codes, scales.T[: self.rows], tensors[1]
+
+        return {"": call}
