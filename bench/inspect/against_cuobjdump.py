@@ -78,7 +78,11 @@ def compare(library: Path, archload: str, cuobjdump: str, rounds: int) -> bool:
     return found == expected
 
 
-def main(description: str | None, compare: Callable[[Path, str, str, int], bool]) -> int:
+def main(
+    description: str | None,
+    compare: Callable[[Path, str, str, int], bool],
+    takes_folders: bool = False,
+) -> int:
     parser = argparse.ArgumentParser(description=description)
     default = [Path("/usr/local/cuda/lib64/libcublasLt.so.13")]
     parser.add_argument("libraries", nargs="*", type=Path, default=default)
@@ -90,7 +94,7 @@ def main(description: str | None, compare: Callable[[Path, str, str, int], bool]
         if shutil.which(program) is None:
             parser.error(f"the program {program} was not found")
     for library in args.libraries:
-        if not library.is_file():
+        if not (library.is_file() or (takes_folders and library.is_dir())):
             parser.error(f"{library} is not a file")
     rounds = max(args.rounds, 1)
     same = [compare(path, args.archload, args.cuobjdump, rounds) for path in args.libraries]

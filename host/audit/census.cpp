@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <tuple>
@@ -48,6 +49,26 @@ Pick pick_image(const Container& container, const Target& target) {
   return pick;
 }
 
+// Calls `work(index, unpacker)` for each index below `count`. This thread takes part.
+template <class Work>
+void share_out(size_t count, size_t threads, const std::string& path, Unpacker& own,
+               const Work& work) {
+  std::atomic<size_t> next = 0;
+  const auto take_turns = [&](Unpacker& unpacker) {
+    for (size_t index = next++; index < count; index = next++) work(index, unpacker);
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min(threads, count)) {
+    helpers.push_back(std::async(std::launch::async, [&] {
+      const FileBytes file(path);  // its cache is for one thread
+      Unpacker unpacker(file);
+      take_turns(unpacker);
+    }));
+  }
+  take_turns(own);
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
 class Counter {
  public:
   Counter(const std::string& path, const DeviceCode& code, const std::vector<Target>& targets,
@@ -55,12 +76,16 @@ class Counter {
       : path_(path), code_(code), targets_(targets), carry_on_(carry_on) {}
 
   Census run() {
-    std::vector<std::future<void>> workers(
-        std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads));
-    for (std::future<void>& worker : workers) {
-      worker = std::async(std::launch::async, [this] { work(); });
+    std::vector<const Container*> containers;
+    for (const Container& container : code_.containers) {
+      if (!container.link_stub) containers.push_back(&container);
     }
-    for (std::future<void>& worker : workers) worker.get();
+    const size_t threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads);
+    const FileBytes file(path_);
+    Unpacker own(file);
+    share_out(containers.size(), threads, path_, own, [&](size_t index, Unpacker& unpacker) {
+      merge(look_into(*containers[index], threads / containers.size(), unpacker));
+    });
 
     Census census{.unread_images = unread_images_};
     for (auto& [name, seen] : all_) {
@@ -74,27 +99,55 @@ class Counter {
   }
 
  private:
-  void work() {
-    const FileBytes file(path_);
-    Unpacker unpacker(file);
-    for (size_t index = next_++; index < code_.containers.size(); index = next_++) {
-      if (!code_.containers[index].link_stub) merge(look_into(code_.containers[index], unpacker));
+  // Leaves out PTX beside the SASS that was compiled from it, and moves picks to that. It has the
+  // same kernels and names them at its start, while PTX must be read to its end.
+  std::vector<const Image*> images_to_read(const Container& container, std::vector<Pick>& picks,
+                                           Unpacker& unpacker) {
+    std::map<Arch, const Image*> sass;
+    for (const Image& image : container.images) {
+      if (image.kind == ImageKind::kSass) sass.emplace(image.arch, &image);
+    }
+    std::vector<const Image*> images;
+    for (const Image& image : container.images) {
+      if (image.borrowed) continue;
+      const auto twin =
+          image.kind == ImageKind::kPtx ? sass.extract(image.arch) : decltype(sass)::node_type();
+      if (!twin || !is_compiled_from(*twin.mapped(), image, unpacker)) {
+        images.push_back(&image);
+        continue;
+      }
+      for (Pick& pick : picks) {
+        if (pick.image == &image) pick.image = twin.mapped();
+      }
+    }
+    return images;
+  }
+
+  bool is_compiled_from(const Image& sass, const Image& ptx, Unpacker& unpacker) {
+    try {
+      return may_unpack(sass) && unpacker.source_capability_of(sass) == ptx.arch.capability;
+    } catch (const BadFile&) {
+      return false;
     }
   }
 
-  Sightings look_into(const Container& container, Unpacker& unpacker) {
+  Sightings look_into(const Container& container, size_t threads, Unpacker& own) {
     std::vector<Pick> picks;
     picks.reserve(targets_.size());
     for (const Target& target : targets_) picks.push_back(pick_image(container, target));
+    const std::vector<const Image*> images = images_to_read(container, picks, own);
+    std::vector<std::optional<std::vector<Kernel>>> contents(images.size());
+    share_out(images.size(), threads, path_, own, [&](size_t index, Unpacker& unpacker) {
+      contents[index] = read(*images[index], unpacker);
+    });
 
     Sightings sightings;
-    for (const Image& image : container.images) {
-      if (image.borrowed) continue;
-      carry_on_();
-      std::optional<std::vector<Kernel>> kernels = read(image, unpacker);
+    for (size_t index = 0; index < images.size(); ++index) {
+      const Image* image = images[index];
+      std::optional<std::vector<Kernel>>& kernels = contents[index];
       if (!kernels) {
         ++unread_images_;
-        for (Pick& pick : picks) pick.in_doubt = pick.in_doubt || pick.image == &image;
+        for (Pick& pick : picks) pick.in_doubt = pick.in_doubt || pick.image == image;
         continue;
       }
       for (Kernel& kernel : *kernels) {
@@ -102,7 +155,7 @@ class Counter {
         seen.states.resize(picks.size(), KernelState::kMissing);
         seen.has_body = seen.has_body || !kernel.empty;
         for (size_t target = 0; target < picks.size(); ++target) {
-          if (picks[target].image != &image) continue;
+          if (picks[target].image != image) continue;
           seen.states[target] = kernel.empty ? KernelState::kEmpty : KernelState::kPresent;
         }
       }
@@ -116,11 +169,15 @@ class Counter {
     return sightings;
   }
 
-  std::optional<std::vector<Kernel>> read(const Image& image, Unpacker& unpacker) {
+  bool may_unpack(const Image& image) {
+    carry_on_();
     unpacked_bytes_ += std::min(image.unpacked_size, limits::kUnpackedImageBytes);
-    if (unpacked_bytes_ > limits::kUnpackedLibraryBytes || name_bytes_ > limits::kKernelNameBytes) {
-      return std::nullopt;
-    }
+    return unpacked_bytes_ <= limits::kUnpackedLibraryBytes &&
+           name_bytes_ <= limits::kKernelNameBytes;
+  }
+
+  std::optional<std::vector<Kernel>> read(const Image& image, Unpacker& unpacker) {
+    if (!may_unpack(image)) return std::nullopt;
     try {
       std::vector<Kernel> kernels = unpacker.kernels_of(image);
       for (const Kernel& kernel : kernels) name_bytes_ += kernel.name.size() + sizeof kernel;
@@ -147,7 +204,6 @@ class Counter {
   const DeviceCode& code_;
   const std::vector<Target>& targets_;
   const std::function<void()>& carry_on_;
-  std::atomic<size_t> next_ = 0;
   std::atomic<size_t> unread_images_ = 0;
   std::atomic<uint64_t> unpacked_bytes_ = 0;
   std::atomic<uint64_t> name_bytes_ = 0;

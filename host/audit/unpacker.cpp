@@ -47,6 +47,12 @@ std::vector<Kernel> Unpacker::kernels_of(const Image& image) {
                                         : read_ptx_kernels(content);
 }
 
+std::optional<Version> Unpacker::source_capability_of(const Image& sass) {
+  if (!open_ || open_->offset != sass.entry.offset) open(sass.entry);
+  ImageStart start(*this, sass);
+  return read_source_capability(start);
+}
+
 void Unpacker::open(const Entry& entry) {
   open_.reset();
   const uint64_t size = entry.unpacked_size;
@@ -60,11 +66,18 @@ void Unpacker::open(const Entry& entry) {
     unpacked_.reset(new char[size]);
     room_ = size;
   }
-  packed_.resize(entry.compressed_size);
-  file_.read_into(entry.offset + entry.header_size, packed_.data(), packed_.size());
+  packed_.clear();
   packed_used_ = unpacked_size_ = 0;
   ZSTD_DCtx_reset(zstd_.get(), ZSTD_reset_session_only);
   open_ = entry;
+}
+
+void Unpacker::read_packed(uint64_t count) {
+  const size_t before = packed_.size();
+  if (std::min(count, open_->compressed_size) <= before) return;
+  packed_.resize(std::min(count, open_->compressed_size));
+  file_.read_into(open_->offset + open_->header_size + before, packed_.data() + before,
+                  packed_.size() - before);
 }
 
 std::string_view Unpacker::unpack(uint64_t count) {
@@ -78,17 +91,27 @@ std::string_view Unpacker::unpack(uint64_t count) {
 
 bool Unpacker::unpack_start(size_t count) {
   if (open_->compression == Compression::kZstd) {
-    ZSTD_inBuffer from{packed_.data(), packed_.size(), packed_used_};
     ZSTD_outBuffer to{unpacked_.get(), count, unpacked_size_};
-    if (ZSTD_isError(ZSTD_decompressStream(zstd_.get(), &to, &from)) != 0) return false;
-    packed_used_ = from.pos;
+    do {
+      read_packed(packed_used_ + kLeastStep);
+      ZSTD_inBuffer from{packed_.data(), packed_.size(), packed_used_};
+      const size_t wanted = ZSTD_decompressStream(zstd_.get(), &to, &from);
+      if (ZSTD_isError(wanted) != 0) return false;
+      packed_used_ = from.pos;
+      if (wanted == 0) break;
+    } while (to.pos < count && packed_used_ < open_->compressed_size);
     unpacked_size_ = to.pos;
   } else if (open_->compression == Compression::kLz4) {
+    read_packed(open_->compressed_size);
     // It starts over each time, so its steps double.
     const auto wanted = static_cast<int>(std::min<uint64_t>(2 * count, open_->unpacked_size));
     const int got = LZ4_decompress_safe_partial(packed_.data(), unpacked_.get(),
                                                 static_cast<int>(packed_.size()), wanted, wanted);
     unpacked_size_ = static_cast<size_t>(std::max(got, 0));
+  } else {
+    file_.read_into(open_->offset + open_->header_size + unpacked_size_,
+                    unpacked_.get() + unpacked_size_, count - unpacked_size_);
+    unpacked_size_ = count;
   }
   return unpacked_size_ >= count;
 }
@@ -97,6 +120,7 @@ bool Unpacker::unpack_start(size_t count) {
 void Unpacker::unpack_all() {
   const uint64_t size = open_->unpacked_size;
   uint64_t got = size;
+  read_packed(open_->compressed_size);
   if (open_->compression == Compression::kZstd) {
     got = ZSTD_decompressDCtx(zstd_.get(), unpacked_.get(), size, packed_.data(), packed_.size());
   } else if (open_->compression == Compression::kLz4) {

@@ -19,13 +19,15 @@ class Unpacker {
  public:
   explicit Unpacker(const Bytes& file);
 
-  // Throws BadFile.
+  // These throw BadFile.
   std::vector<Kernel> kernels_of(const Image& image);
+  std::optional<Version> source_capability_of(const Image& sass);
 
  private:
   class ImageStart;
 
   void open(const Entry& entry);
+  void read_packed(uint64_t count);
   // The open entry's content, as far as it is unpacked: at least `count` bytes, or all.
   std::string_view unpack(uint64_t count);
   // False unless that many bytes came out.
@@ -34,7 +36,7 @@ class Unpacker {
 
   const Bytes& file_;
   std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> zstd_;
-  std::string packed_;
+  std::string packed_;  // as far as it is read
   // Never shrinks and is not cleared, so only the pages that are needed are touched, and once.
   std::unique_ptr<char[]> unpacked_;
   size_t room_ = 0;

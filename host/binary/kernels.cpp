@@ -40,6 +40,11 @@ bool is_kernel(const Elf64_Sym& symbol) {
          symbol.st_shndx != SHN_UNDEF;
 }
 
+// CUB puts it into every translation unit, so to look at its code would mean unpacking most images.
+bool is_cubs_empty_kernel(std::string_view name) {
+  return name.starts_with("_ZN3cub") && name.ends_with("11EmptyKernelIvEEvv");
+}
+
 // `text` follows the kernel's name.
 bool has_empty_body(std::string_view text) {
   const size_t open = text.find('{');
@@ -176,11 +181,30 @@ std::optional<std::vector<Kernel>> read_leading_kernels(LeadingBytes& cubin) {
     const char* name = known.data() + names_at + symbol.st_name;
     if (name[-1] != '\0') break;
     if (!is_kernel(symbol)) continue;
-    if (could_be_empty(symbol)) break;
-    text_read += kernels.emplace_back(Kernel{name}).name.size();
+    if (could_be_empty(symbol) && !is_cubs_empty_kernel(name)) break;
+    text_read += kernels.emplace_back(Kernel{name, could_be_empty(symbol)}).name.size();
     if (text_read > limits::kSymbolTextBytes) break;
   }
   return std::nullopt;
+}
+
+std::optional<Version> read_source_capability(LeadingBytes& cubin) {
+  using namespace std::string_view_literals;
+  constexpr int kLastAbiWithFlag = 7;
+  // The type and owner of .note.nv.cuinfo, which follows .debug_frame, and its version.
+  constexpr auto kNote = "\xe8\x03\0\0NVIDIA Corp\0\x02\0"sv;
+
+  const MemoryBytes start(cubin.first(sizeof(Elf64_Ehdr)));
+  if (!identify_elf(start).readable) return std::nullopt;
+  const auto header = start.read<Elf64_Ehdr>(0);
+  int number = static_cast<int>(header.e_flags >> 16 & 0xff);
+  if (header.e_ident[EI_ABIVERSION] > kLastAbiWithFlag) {
+    const size_t at = find_leading(cubin, kNote, sizeof header);
+    if (at == std::string_view::npos) return std::nullopt;
+    number = MemoryBytes(cubin.first(at + kNote.size() + 2)).read<uint16_t>(at + kNote.size());
+  }
+  if (number == 0) return std::nullopt;
+  return Version{number / 10, number % 10};
 }
 
 std::vector<Kernel> read_ptx_kernels(std::string_view ptx) {

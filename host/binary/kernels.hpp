@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/target.hpp"
 #include "binary/bytes.hpp"
 
 namespace archload::host {
@@ -29,6 +30,9 @@ class LeadingBytes {
 // The same from a cubin's start alone. Nothing if its layout is unfamiliar, or if a kernel is so
 // small that only its code can tell whether it is empty. Throws BadFile.
 std::optional<std::vector<Kernel>> read_leading_kernels(LeadingBytes& cubin);
+
+// That of the PTX from which a cubin was compiled, if it says so. Throws BadFile.
+std::optional<Version> read_source_capability(LeadingBytes& cubin);
 
 std::vector<Kernel> read_ptx_kernels(std::string_view ptx);
 

@@ -128,6 +128,49 @@ TEST_F(Gate, TheStartOfWhatNvccWritesNamesItsKernels) {
   EXPECT_LT(start.given(), image.size() / 2);
 }
 
+TEST_F(Gate, CubsEmptyKernelIsNoReasonToUnpackAnImage) {
+  const std::string name = "_ZN3cub17_V_300200_SM_90006detail11EmptyKernelIvEEvv";
+  const std::string image = ptxas_cubin({kFill, name + "{}"}, 300'000);
+  StingyBytes start(image);
+  const auto kernels = host::read_leading_kernels(start).value_or(std::vector<host::Kernel>{});
+  ASSERT_EQ(kernels.size(), 2);
+  EXPECT_FALSE(kernels[0].empty);
+  EXPECT_TRUE(kernels[1].empty);
+  EXPECT_LT(start.given(), image.size() / 2);
+}
+
+TEST_F(Gate, SassStandsInOnlyForThePtxThatItWasCompiledFrom) {
+  const auto compiled_from = [](int source, bool in_note) {
+    std::string image = cubin({kFill});
+    image[EI_ABIVERSION] = in_note ? 8 : 7;
+    image[offsetof(Elf64_Ehdr, e_flags) + 2] = static_cast<char>(in_note ? 90 : source);
+    const std::string note("\xe8\x03\0\0NVIDIA Corp\0\x02\0", 18);
+    return image + note + static_cast<char>(in_note ? source : 90) + std::string(5, '\0');
+  };
+  // Real PTX would have the kernels of its SASS. This shows which of the two was read.
+  const std::string other = entry("ptx 90 zstd", ptx({kGemm1}));
+  for (const bool in_note : {false, true}) {
+    build(container({other, entry("sass 90", compiled_from(90, in_note))}));
+    EXPECT_EQ(lacking(audit({"--kernels"}), "sm120"), "");
+    build(container({other, entry("sass 90 zstd", compiled_from(80, in_note))}));
+    EXPECT_EQ(lacking(audit({"--kernels"}), "sm120"), kFill + " missing;");
+    build(container({other, entry("sass 90a lz4", compiled_from(90, in_note))}));
+    EXPECT_EQ(lacking(audit({"--kernels"}), "sm120"), kFill + " missing;");
+  }
+}
+
+TEST_F(Gate, NvccsCubinsNameThePtxThatTheyWereCompiledFrom) {
+  if (std::string(ARCHLOAD_TEST_NVCC).empty()) GTEST_SKIP() << "needs nvcc";
+  const std::string source =
+      write_file(elsewhere / "k.cu", "__global__ void k(int* x) { *x = 1; }");
+  const Result built = run({ARCHLOAD_TEST_NVCC, "-cubin", "-gencode=arch=compute_80,code=sm_90",
+                            source, "-o", elsewhere / "k.cubin"});
+  ASSERT_EQ(built.status, 0) << built.all();
+  const std::string image = read_file(elsewhere / "k.cubin");
+  StingyBytes start(image);
+  EXPECT_EQ(host::read_source_capability(start), (host::Version{8, 0}));
+}
+
 TEST_F(Gate, ReadsWhatNvccWritesAlsoAfterSlimming) {
   if (std::string(ARCHLOAD_TEST_NVCC).empty()) GTEST_SKIP() << "needs nvcc";
   const std::string source = write_file(elsewhere / "k.cu", R"(

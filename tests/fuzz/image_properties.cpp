@@ -104,6 +104,13 @@ bool check_cubin(std::string_view input) {
   StingyBytes start(input);
   check_kernels([&] { return read_leading_kernels(start).value_or(std::vector<Kernel>{}); },
                 input.size());
+  check_kernels(
+      [&] {
+        StingyBytes again(input);
+        read_source_capability(again);
+        return std::vector<Kernel>{};
+      },
+      0);
   check_kernels([&] { return read_ptx_kernels(input); }, input.size());
   check_kernels([&] { return std::vector<Kernel>{{std::string(input)}}; }, 1);
   audit::Unpacker unpacker(bytes);
