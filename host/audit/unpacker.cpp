@@ -3,6 +3,7 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <bit>
 #include <new>
 
 #include "binary/limits.hpp"
@@ -26,8 +27,13 @@ class Unpacker::ImageStart final : public LeadingBytes {
   const Image& image_;
 };
 
-Unpacker::Unpacker(const Bytes& file) : file_(file), zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
+Unpacker::Unpacker(const Bytes& file) : file_(&file), zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
   if (!zstd_) throw std::bad_alloc();
+}
+
+void Unpacker::turn_to(const Bytes& file) {
+  file_ = &file;
+  open_.reset();
 }
 
 std::vector<Kernel> Unpacker::kernels_of(const Image& image) {
@@ -35,7 +41,7 @@ std::vector<Kernel> Unpacker::kernels_of(const Image& image) {
   if (image.kind == ImageKind::kSass && entry.compression == Compression::kNone) {
     // Its symbols are a small part of it, and the rest need not be read.
     return read_cubin_kernels(InnerBytes(
-        file_, entry.offset + entry.header_size + image.unpacked_offset, image.unpacked_size));
+        *file_, entry.offset + entry.header_size + image.unpacked_offset, image.unpacked_size));
   }
   if (!open_ || open_->offset != entry.offset) open(entry);
   ImageStart start(*this, image);
@@ -63,8 +69,8 @@ void Unpacker::open(const Entry& entry) {
   if (size == 0 && entry.compression != Compression::kNone) throw_damaged("it declares no size");
   if (room_ < size) {
     room_ = 0;
-    unpacked_.reset(new char[size]);
-    room_ = size;
+    unpacked_.reset(new char[std::bit_ceil(size)]);
+    room_ = std::bit_ceil(size);
   }
   packed_.clear();
   packed_used_ = unpacked_size_ = 0;
@@ -76,8 +82,8 @@ void Unpacker::read_packed(uint64_t count) {
   const size_t before = packed_.size();
   if (std::min(count, open_->compressed_size) <= before) return;
   packed_.resize(std::min(count, open_->compressed_size));
-  file_.read_into(open_->offset + open_->header_size + before, packed_.data() + before,
-                  packed_.size() - before);
+  file_->read_into(open_->offset + open_->header_size + before, packed_.data() + before,
+                   packed_.size() - before);
 }
 
 std::string_view Unpacker::unpack(uint64_t count) {
@@ -109,8 +115,8 @@ bool Unpacker::unpack_start(size_t count) {
                                                 static_cast<int>(packed_.size()), wanted, wanted);
     unpacked_size_ = static_cast<size_t>(std::max(got, 0));
   } else {
-    file_.read_into(open_->offset + open_->header_size + unpacked_size_,
-                    unpacked_.get() + unpacked_size_, count - unpacked_size_);
+    file_->read_into(open_->offset + open_->header_size + unpacked_size_,
+                     unpacked_.get() + unpacked_size_, count - unpacked_size_);
     unpacked_size_ = count;
   }
   return unpacked_size_ >= count;
@@ -127,7 +133,7 @@ void Unpacker::unpack_all() {
     got = static_cast<uint64_t>(LZ4_decompress_safe(
         packed_.data(), unpacked_.get(), static_cast<int>(packed_.size()), static_cast<int>(size)));
   } else {
-    file_.read_into(open_->offset + open_->header_size, unpacked_.get(), size);
+    file_->read_into(open_->offset + open_->header_size, unpacked_.get(), size);
   }
   if (got != size) {
     open_.reset();

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "binary/bytes.hpp"
+#include "binary/cubin_start.hpp"
 #include "binary/images.hpp"
-#include "binary/kernels.hpp"
 
 struct ZSTD_DCtx_s;
 
@@ -18,6 +18,8 @@ namespace archload::host::audit {
 class Unpacker {
  public:
   explicit Unpacker(const Bytes& file);
+  // Keeps the buffers: touching new pages costs as much as unpacking into them.
+  void turn_to(const Bytes& file);
 
   // These throw BadFile.
   std::vector<Kernel> kernels_of(const Image& image);
@@ -34,7 +36,7 @@ class Unpacker {
   bool unpack_start(size_t count);
   void unpack_all();
 
-  const Bytes& file_;
+  const Bytes* file_;
   std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> zstd_;
   std::string packed_;  // as far as it is read
   // Never shrinks and is not cleared, so only the pages that are needed are touched, and once.

@@ -1,48 +1,43 @@
 #include "binary/kernels.hpp"
 
 #include "base/text.hpp"
+#include "binary/cubin_format.hpp"
 #include "binary/elf_file.hpp"
 #include "binary/limits.hpp"
 
 namespace archload::host {
 namespace {
 
-constexpr uint8_t kEntryPointFlag = 0x10;      // in a symbol's st_other
-constexpr uint64_t kLargestEmptyKernel = 256;  // a few instructions, and their padding
+// Each list has the opcodes that set up the stack pointer, then EXIT, BPT.TRAP, BRA and NOP.
 
-// From 7.0 on, an instruction has 128 bits and starts with 12 of opcode.
-struct Instruction {
-  uint16_t low;
-  uint16_t rest[7];
-};
-
-bool does_no_work(const Instruction& instruction) {
-  // Setting up the stack pointer (MOV, IMAD.MOV or LDC of a constant), EXIT, BPT.TRAP, BRA and NOP.
-  constexpr int kOpcodes[] = {0xa02, 0x624, 0xb82, 0x94d, 0x95c, 0x947, 0x918};
-  return contains(kOpcodes, instruction.low & 0xfff);
+// From 7.0 on, an instruction has 128 bits, and starts with 12 of opcode and 4 of predicate.
+bool is_idle(const std::vector<uint64_t>& words) {
+  constexpr uint64_t kOpcodes[] = {0xa02, 0x624, 0xb82, 0x94d, 0x95c, 0x947, 0x918};
+  constexpr uint64_t kNever = 0xf000;  // 7.0 starts each kernel with a shuffle that never runs
+  for (size_t at = 0; at < words.size(); at += 2) {
+    if ((words[at] & kNever) != kNever && !contains(kOpcodes, words[at] & 0xfff)) return false;
+  }
+  return true;
 }
 
-// Size alone cannot tell: code is padded, so a kernel that stores one value is no larger.
-bool could_be_empty(const Elf64_Sym& symbol) {
-  return symbol.st_size != 0 && symbol.st_size <= kLargestEmptyKernel;
+// On 5.x and 6.x it has 64 bits and ends with its opcode. Every fourth word only schedules.
+bool is_idle_before_volta(const std::vector<uint64_t>& words) {
+  constexpr uint64_t kOpcodes[] = {0x4c98, 0xe300, 0xe3a0, 0xe240, 0x50b0};
+  for (size_t at = 0; at < words.size(); ++at) {
+    if (at % 4 != 0 && !contains(kOpcodes, words[at] >> 48)) return false;
+  }
+  return true;
 }
 
 bool is_empty(const ElfFile& elf, const Elf64_Sym& symbol) {
-  if (!could_be_empty(symbol) || symbol.st_shndx >= elf.sections().size()) return false;
-  const auto code = elf.bytes().read_array<Instruction>(
-      elf.sections()[symbol.st_shndx].sh_offset + symbol.st_value,
-      symbol.st_size / sizeof(Instruction));
-  return std::all_of(code.begin(), code.end(), does_no_work);
-}
-
-bool is_kernel(const Elf64_Sym& symbol) {
-  return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & kEntryPointFlag) != 0 &&
-         symbol.st_shndx != SHN_UNDEF;
-}
-
-// CUB puts it into every translation unit, so to look at its code would mean unpacking most images.
-bool is_cubs_empty_kernel(std::string_view name) {
-  return name.starts_with("_ZN3cub") && name.ends_with("11EmptyKernelIvEEvv");
+  if (!could_be_empty(symbol.st_size) || symbol.st_shndx >= elf.sections().size()) return false;
+  const auto words =
+      elf.bytes().read_array<uint64_t>(elf.sections()[symbol.st_shndx].sh_offset + symbol.st_value,
+                                       symbol.st_size / sizeof(uint64_t));
+  const auto header = elf.bytes().read<Elf64_Ehdr>(0);
+  const bool before_volta =
+      header.e_ident[EI_ABIVERSION] <= kLastAbiWithFlags && (header.e_flags & 0xff) < 70;
+  return before_volta ? is_idle_before_volta(words) : is_idle(words);
 }
 
 // `text` follows the kernel's name.
@@ -60,17 +55,6 @@ bool has_empty_body(std::string_view text) {
     text.remove_prefix(std::min(text.size(), whole.size() + 1));
   }
   return false;
-}
-
-// npos if it is not there, or if `from` is.
-size_t find_leading(LeadingBytes& bytes, std::string_view wanted, size_t from) {
-  while (from < limits::kSymbolTextBytes) {
-    const std::string_view known = bytes.first(from + wanted.size());
-    if (known.size() < from + wanted.size()) break;
-    if (const size_t at = known.find(wanted, from); at != std::string_view::npos) return at;
-    from = known.size() - wanted.size() + 1;
-  }
-  return std::string_view::npos;
 }
 
 // Takes a length and that many characters off the front; empty if there are none.
@@ -142,69 +126,6 @@ std::vector<Kernel> read_cubin_kernels(const Bytes& cubin) {
     if (text_read > limits::kSymbolTextBytes) throw_damaged("its symbol table is too large");
   }
   return kernels;
-}
-
-// ptxas and nvlink write the header, the sections' names, the symbols' names, the symbols and then
-// .debug_frame. The section table, which would say so, comes last.
-std::optional<std::vector<Kernel>> read_leading_kernels(LeadingBytes& cubin) {
-  using namespace std::string_view_literals;
-  constexpr auto kFirstNames = "\0.shstrtab\0.strtab\0.symtab\0"sv;  // in both tables of names
-  constexpr char kNullSymbol[sizeof(Elf64_Sym)] = {};
-  constexpr uint32_t kStartOfDebugFrame = 0xffffffff;
-
-  const std::string_view start = cubin.first(sizeof(Elf64_Ehdr) + kFirstNames.size());
-  if (!identify_elf(MemoryBytes(start)).readable ||
-      !start.substr(sizeof(Elf64_Ehdr)).starts_with(kFirstNames)) {
-    return std::nullopt;
-  }
-  const auto header = MemoryBytes(start).read<Elf64_Ehdr>(0);
-  // Without the leading zero, which would stop the search at most bytes of the code.
-  const size_t repeat_at = find_leading(cubin, kFirstNames.substr(1), sizeof header + 2);
-  const size_t names_end = find_leading(cubin, {kNullSymbol, sizeof kNullSymbol}, repeat_at);
-  if (names_end == std::string_view::npos) return std::nullopt;
-  // Prototypes such as "#ii" can come first. One table ends with a zero, and the next starts so.
-  const size_t names_at = cubin.first(names_end).rfind("\0\0"sv, repeat_at - 2) + 1;
-  if (names_at <= sizeof header + 1) return std::nullopt;
-  size_t at = (names_end + sizeof kNullSymbol) / alignof(Elf64_Sym) * alignof(Elf64_Sym);
-  while (MemoryBytes(cubin.first(at + sizeof(uint64_t))).read<uint64_t>(at) == 0) {
-    at += sizeof(uint64_t);
-  }
-
-  std::vector<Kernel> kernels;
-  uint64_t text_read = 0;
-  for (uint64_t count = 0; count < limits::kSymbols; ++count, at += sizeof(Elf64_Sym)) {
-    const std::string_view known = cubin.first(at + sizeof(Elf64_Sym));
-    const auto symbol = MemoryBytes(known).read<Elf64_Sym>(at);
-    if (symbol.st_name == kStartOfDebugFrame) return kernels;
-    if (symbol.st_name >= names_end - names_at || symbol.st_shndx >= header.e_shnum) break;
-    // Every symbol is checked, as a few names could start after a zero by chance.
-    const char* name = known.data() + names_at + symbol.st_name;
-    if (name[-1] != '\0') break;
-    if (!is_kernel(symbol)) continue;
-    if (could_be_empty(symbol) && !is_cubs_empty_kernel(name)) break;
-    text_read += kernels.emplace_back(Kernel{name, could_be_empty(symbol)}).name.size();
-    if (text_read > limits::kSymbolTextBytes) break;
-  }
-  return std::nullopt;
-}
-
-std::optional<Version> read_source_capability(LeadingBytes& cubin) {
-  using namespace std::string_view_literals;
-  constexpr int kLastAbiWithFlag = 7;
-  // The type and owner of .note.nv.cuinfo, which follows .debug_frame, and its version.
-  constexpr auto kNote = "\xe8\x03\0\0NVIDIA Corp\0\x02\0"sv;
-
-  const MemoryBytes start(cubin.first(sizeof(Elf64_Ehdr)));
-  if (!identify_elf(start).readable) return std::nullopt;
-  const auto header = start.read<Elf64_Ehdr>(0);
-  int number = static_cast<int>(header.e_flags >> 16 & 0xff);
-  if (header.e_ident[EI_ABIVERSION] > kLastAbiWithFlag) {
-    const size_t at = find_leading(cubin, kNote, sizeof header);
-    if (at == std::string_view::npos) return std::nullopt;
-    number = MemoryBytes(cubin.first(at + kNote.size() + 2)).read<uint16_t>(at + kNote.size());
-  }
-  if (number == 0) return std::nullopt;
-  return Version{number / 10, number % 10};
 }
 
 std::vector<Kernel> read_ptx_kernels(std::string_view ptx) {

@@ -1,12 +1,10 @@
 // The kernels in one unpacked image.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/target.hpp"
 #include "binary/bytes.hpp"
 
 namespace archload::host {
@@ -18,21 +16,6 @@ struct Kernel {
 
 // Throws BadFile.
 std::vector<Kernel> read_cubin_kernels(const Bytes& cubin);
-
-// Content that costs more the further it is read.
-class LeadingBytes {
- public:
-  virtual ~LeadingBytes() = default;
-  // At least `count` bytes, unless these are all. Valid until the next call.
-  virtual std::string_view first(size_t count) = 0;
-};
-
-// The same from a cubin's start alone. Nothing if its layout is unfamiliar, or if a kernel is so
-// small that only its code can tell whether it is empty. Throws BadFile.
-std::optional<std::vector<Kernel>> read_leading_kernels(LeadingBytes& cubin);
-
-// That of the PTX from which a cubin was compiled, if it says so. Throws BadFile.
-std::optional<Version> read_source_capability(LeadingBytes& cubin);
 
 std::vector<Kernel> read_ptx_kernels(std::string_view ptx);
 

@@ -60,29 +60,30 @@ std::string linkage_tables(const Dll& dll, uint32_t address) {
   return tables;
 }
 
-}  // namespace
+struct ForgedFunction {
+  std::string name;
+  std::string code;
+  bool is_kernel = true;
+};
 
-std::string cubin(const std::vector<std::string>& kernels, size_t padding) {
+std::string cubin_of(const std::vector<ForgedFunction>& functions, size_t padding, uint32_t sm) {
   std::string code;
   std::string names(1, '\0');
   std::string symbols(sizeof(Elf64_Sym), '\0');
-  const auto add_function = [&](const std::string& name, uint8_t other, const std::string& body) {
+  for (const ForgedFunction& function : functions) {
+    const uint8_t other = function.is_kernel ? 0x10 : 0;
     symbols += bytes_of(Elf64_Sym{static_cast<Elf64_Word>(names.size()),
                                   ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), other, 3, code.size(),
-                                  body.size()});
-    names += name + '\0';
-    code += body;
-  };
-  for (const std::string& kernel : kernels) {
-    const uint16_t nop_or_store = kernel.ends_with("{}") ? 0x7918 : 0x7986;
-    add_function(name_of(kernel), 0x10, instruction(nop_or_store) + instruction(0x794d));
+                                  function.code.size()});
+    names += function.name + '\0';
+    code += function.code;
   }
-  add_function("a_device_function", 0, instruction(0x7986));
   std::mt19937 random(padding);
   for (size_t count = 0; count < padding; ++count) code += static_cast<char>(random());
 
   Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB}};
   header.e_machine = EM_CUDA;
+  header.e_flags = sm;
   header.e_shoff = sizeof header;
   header.e_shentsize = sizeof(Elf64_Shdr);
   header.e_shnum = 4;
@@ -99,6 +100,22 @@ std::string cubin(const std::vector<std::string>& kernels, size_t padding) {
     body += content;
   }
   return padded(bytes_of(header) + table + body, 8);
+}
+
+}  // namespace
+
+std::string cubin(const std::vector<std::string>& kernels, size_t padding) {
+  std::vector<ForgedFunction> functions;
+  for (const std::string& kernel : kernels) {
+    const uint16_t nop_or_store = kernel.ends_with("{}") ? 0x7918 : 0x7986;
+    functions.push_back({name_of(kernel), instruction(nop_or_store) + instruction(0x794d)});
+  }
+  functions.push_back({"a_device_function", instruction(0x7986), false});
+  return cubin_of(functions, padding, 80);
+}
+
+std::string cubin_of_code(uint32_t sm, const std::string& code) {
+  return cubin_of({{"k", code}}, 0, sm);
 }
 
 std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding,
@@ -138,6 +155,7 @@ std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding,
   file = padded(file, 8);
   Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB}};
   header.e_machine = EM_CUDA;
+  header.e_flags = 80;
   header.e_shoff = file.size();
   header.e_shentsize = sizeof(Elf64_Shdr);
   header.e_shnum = 6;

@@ -1,6 +1,7 @@
 // Device code and Windows libraries made byte by byte, so that tests need neither nvcc nor MinGW.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ std::string cubin(const std::vector<std::string>& kernels, size_t padding = 0);
 // such as "#ii" leads the symbols' names.
 std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding = 0,
                         const std::string& prototype = "");
+// Of one kernel, named k.
+std::string cubin_of_code(uint32_t sm, const std::string& code);
 std::string ptx(const std::vector<std::string>& kernels);
 
 // `image` is "sass 90a", "ptx 80" or "lto 90", then perhaps " lz4" or " zstd".

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "binary/kernels.hpp"
+#include "binary/cubin_start.hpp"
 
 namespace archload::test {
 
