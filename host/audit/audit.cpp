@@ -138,10 +138,7 @@ Audit examine(
       selection.choices.push_back(choose(package, module, target));
     }
   }
-  for (Library& library : package.libraries) {
-    if (!questions.wants_kernels() || !library.has_device_code()) continue;
-    library.census = take_census(library.path, library.facts.code, audit.targets, carry_on);
-  }
+  if (questions.wants_kernels()) take_censuses(package.libraries, audit.targets, carry_on);
   add_totals(audit, modules);
   find_problems(audit, modules, questions);
   return audit;

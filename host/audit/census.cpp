@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <future>
 #include <map>
 #include <mutex>
 #include <thread>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
+#include "audit/package.hpp"
 #include "audit/unpacker.hpp"
 #include "binary/limits.hpp"
 #include "select/coverage.hpp"
@@ -49,20 +52,36 @@ Pick pick_image(const Container& container, const Target& target) {
   return pick;
 }
 
-// Calls `work(index, unpacker)` for each index below `count`. This thread takes part.
+// One thread's way into the libraries, of which it has one open at a time.
+class Reader {
+ public:
+  Unpacker& of(const Library& library) {
+    if (library_ != &library) {
+      file_ = std::make_unique<FileBytes>(library.path);
+      library_ = &library;
+      if (unpacker_) unpacker_->turn_to(*file_);
+    }
+    return unpacker_ ? *unpacker_ : unpacker_.emplace(*file_);
+  }
+
+ private:
+  const Library* library_ = nullptr;
+  std::unique_ptr<FileBytes> file_;
+  std::optional<Unpacker> unpacker_;
+};
+
+// Calls `work(index, reader)` for each index below `count`. This thread takes part.
 template <class Work>
-void share_out(size_t count, size_t threads, const std::string& path, Unpacker& own,
-               const Work& work) {
+void share_out(size_t count, size_t threads, Reader& own, const Work& work) {
   std::atomic<size_t> next = 0;
-  const auto take_turns = [&](Unpacker& unpacker) {
-    for (size_t index = next++; index < count; index = next++) work(index, unpacker);
+  const auto take_turns = [&](Reader& reader) {
+    for (size_t index = next++; index < count; index = next++) work(index, reader);
   };
   std::vector<std::future<void>> helpers;
   while (helpers.size() + 1 < std::min(threads, count)) {
     helpers.push_back(std::async(std::launch::async, [&] {
-      const FileBytes file(path);  // its cache is for one thread
-      Unpacker unpacker(file);
-      take_turns(unpacker);
+      Reader reader;
+      take_turns(reader);
     }));
   }
   take_turns(own);
@@ -71,31 +90,26 @@ void share_out(size_t count, size_t threads, const std::string& path, Unpacker& 
 
 class Counter {
  public:
-  Counter(const std::string& path, const DeviceCode& code, const std::vector<Target>& targets,
+  Counter(Library& library, const std::vector<Target>& targets,
           const std::function<void()>& carry_on)
-      : path_(path), code_(code), targets_(targets), carry_on_(carry_on) {}
+      : library_(library), targets_(targets), carry_on_(carry_on) {}
 
-  Census run() {
-    std::vector<const Container*> containers;
-    for (const Container& container : code_.containers) {
-      if (!container.link_stub) containers.push_back(&container);
-    }
-    const size_t threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads);
-    const FileBytes file(path_);
-    Unpacker own(file);
-    share_out(containers.size(), threads, path_, own, [&](size_t index, Unpacker& unpacker) {
-      merge(look_into(*containers[index], threads / containers.size(), unpacker));
-    });
+  // Several threads may call it at once.
+  void count(const Container& container, size_t threads, Reader& own) {
+    merge(look_into(container, threads, own));
+  }
 
+  void finish() {
     Census census{.unread_images = unread_images_};
-    for (auto& [name, seen] : all_) {
+    for (auto& [name, seen] : std::exchange(all_, {})) {
       for (KernelState& state : seen.states) {
         if (state == KernelState::kEmpty && !seen.has_body) state = KernelState::kPresent;
-        if (state == KernelState::kMissing && !code_.complete) state = KernelState::kUnknown;
+        if (state == KernelState::kMissing && !library_.facts.code.complete)
+          state = KernelState::kUnknown;
       }
       census.kernels.emplace(name, std::move(seen.states));
     }
-    return census;
+    library_.census = std::move(census);
   }
 
  private:
@@ -131,14 +145,14 @@ class Counter {
     }
   }
 
-  Sightings look_into(const Container& container, size_t threads, Unpacker& own) {
+  Sightings look_into(const Container& container, size_t threads, Reader& own) {
     std::vector<Pick> picks;
     picks.reserve(targets_.size());
     for (const Target& target : targets_) picks.push_back(pick_image(container, target));
-    const std::vector<const Image*> images = images_to_read(container, picks, own);
+    const std::vector<const Image*> images = images_to_read(container, picks, own.of(library_));
     std::vector<std::optional<std::vector<Kernel>>> contents(images.size());
-    share_out(images.size(), threads, path_, own, [&](size_t index, Unpacker& unpacker) {
-      contents[index] = read(*images[index], unpacker);
+    share_out(images.size(), threads, own, [&](size_t index, Reader& reader) {
+      contents[index] = read(*images[index], reader.of(library_));
     });
 
     Sightings sightings;
@@ -200,8 +214,7 @@ class Counter {
     }
   }
 
-  const std::string& path_;
-  const DeviceCode& code_;
+  Library& library_;
   const std::vector<Target>& targets_;
   const std::function<void()>& carry_on_;
   std::atomic<size_t> unread_images_ = 0;
@@ -213,9 +226,23 @@ class Counter {
 
 }  // namespace
 
-Census take_census(const std::string& path, const DeviceCode& code,
-                   const std::vector<Target>& targets, const std::function<void()>& carry_on) {
-  return Counter(path, code, targets, carry_on).run();
+void take_censuses(std::vector<Library>& libraries, const std::vector<Target>& targets,
+                   const std::function<void()>& carry_on) {
+  std::deque<Counter> counters;
+  std::vector<std::pair<Counter*, const Container*>> tasks;
+  for (Library& library : libraries) {
+    if (!library.has_device_code()) continue;
+    Counter& counter = counters.emplace_back(library, targets, carry_on);
+    for (const Container& container : library.facts.code.containers) {
+      if (!container.link_stub) tasks.emplace_back(&counter, &container);
+    }
+  }
+  const size_t threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads);
+  Reader own;
+  share_out(tasks.size(), threads, own, [&](size_t index, Reader& reader) {
+    tasks[index].first->count(*tasks[index].second, threads / tasks.size(), reader);
+  });
+  for (Counter& counter : counters) counter.finish();
 }
 
 Strings kernels_in_state(const Census& census, size_t target, KernelState state) {

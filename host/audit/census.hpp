@@ -27,9 +27,12 @@ struct Census {
   size_t unread_images = 0;
 };
 
-// `carry_on` is called often, from several threads, and may throw. Throws UnreadableFile.
-Census take_census(const std::string& path, const DeviceCode& code,
-                   const std::vector<Target>& targets, const std::function<void()>& carry_on);
+struct Library;
+
+// Gives one to each library that has device code. `carry_on` is called often, from several threads,
+// and may throw. Throws UnreadableFile.
+void take_censuses(std::vector<Library>& libraries, const std::vector<Target>& targets,
+                   const std::function<void()>& carry_on);
 
 // The mangled names of the kernels that are in this state on the target of that index.
 Strings kernels_in_state(const Census& census, size_t target, KernelState state);

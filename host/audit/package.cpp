@@ -113,7 +113,7 @@ void Package::walk(const std::string& path, uint64_t depth, uint64_t& entries_se
 }
 
 void Package::add(Library library) {
-  by_location_[location_of(library.path)] = libraries.size();
+  by_path_[library.path] = by_location_[location_of(library.path)] = libraries.size();
   libraries.push_back(std::move(library));
 }
 
@@ -125,6 +125,7 @@ void Package::drop_windows_helpers() {
   };
   const Format tagged = wheel ? wheel->format : Format::kOther;
   if (tagged == Format::kPe || std::ranges::all_of(libraries, for_windows)) return;
+  by_path_.clear();
   by_location_.clear();
   for (Library& library : std::exchange(libraries, {})) {
     if (!for_windows(library) || library.has_device_code()) add(std::move(library));
@@ -132,6 +133,9 @@ void Package::drop_windows_helpers() {
 }
 
 const Library* Package::find(const std::string& path) const {
+  if (const auto known = by_path_.find(path); known != by_path_.end()) {
+    return &libraries[known->second];
+  }
   const auto found = by_location_.find(location_of(path));
   return found == by_location_.end() ? nullptr : &libraries[found->second];
 }

@@ -67,6 +67,7 @@ class Package {
   void add(Library library);
   void drop_windows_helpers();
 
+  std::map<std::string, size_t> by_path_;  // which spares most searches the resolving of links
   std::map<std::string, size_t> by_location_;
 };
 

@@ -31,7 +31,7 @@ include(../../cmake/EmbedFolder.cmake)
 archload_embed_folder("${PROJECT_SOURCE_DIR}/templates/my_plugin" generated/plugin_template.inc)
 target_include_directories(archload_cli SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_include_directories(archload_cli SYSTEM PRIVATE "${ARCHLOAD_LIBZIP_INCLUDE_DIR}")
-# The commands only parse and print, and optimising them doubles their time to compile.
-target_compile_options(archload_cli PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+# The commands mostly parse and print. More optimisation only makes them slower to compile.
+target_compile_options(archload_cli PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
 set_target_properties(archload_cli PROPERTIES OUTPUT_NAME archload EXPORT_NAME cli)
 archload_compile_by_folder(archload_cli)
