@@ -10,6 +10,10 @@ namespace {
 // zlib's default. libzip's own, 9, takes several times as long to save under 1%.
 constexpr uint32_t kCompressionLevel = 6;
 
+// libzip gives an entry its source file's mode unless its attributes are changed. This DOS flag,
+// for backups, is the change that means nothing.
+constexpr uint32_t kArchiveFlag = 0x20;
+
 // No exception may pass through libzip.
 struct Watch {
   const std::function<void(double)>& progress;
@@ -57,7 +61,8 @@ void ZipEditor::replace(uint64_t index, const std::string& file) {
   check(replaced &&
         zip_set_file_compression(archive, index, ZIP_CM_DEFAULT, kCompressionLevel) == 0 &&
         zip_file_set_mtime(archive, index, status.mtime, 0) == 0 &&
-        zip_file_set_external_attributes(archive, index, 0, system, attributes) == 0);
+        zip_file_set_external_attributes(archive, index, 0, system, attributes ^ kArchiveFlag) ==
+            0);
 }
 
 void ZipEditor::remove(uint64_t index) { check(zip_delete(archive_.get(), index) == 0); }

@@ -286,6 +286,25 @@ TEST_F(Slim, AWheelGetsARecordThatIsRight) {
   EXPECT_OMITS(last.out, "RECORD");
 }
 
+TEST_F(Slim, AWheelsRewrittenEntriesKeepTheirModes) {
+  const std::string library = read_file(library_of(out / "ops.so", unit({"sass 90", "sass 100"})));
+  const std::string name = "demo-1.0-py3-none-linux_x86_64.whl";
+  const std::string record = "demo-1.0.dist-info/RECORD";
+  const std::map<std::string, uint32_t> modes{
+      {"demo/a.so", 0100755}, {"demo/b.so", 0100644}, {record, 0100664}};
+  const std::string path =
+      write_zip(in / name, {{"demo/a.so", library}, {"demo/b.so", library}, {record, ""}}, modes);
+  zip_t* zip = zip_open((slimmed(path, "sm100") + "/" + name).c_str(), ZIP_RDONLY, nullptr);
+  ASSERT_NE(zip, nullptr);
+  for (const auto& [entry, mode] : modes) {
+    const auto index = static_cast<zip_uint64_t>(zip_name_locate(zip, entry.c_str(), 0));
+    uint32_t attributes = 0;
+    zip_file_get_external_attributes(zip, index, 0, nullptr, &attributes);
+    EXPECT_EQ(attributes >> 16, mode) << entry;
+  }
+  zip_discard(zip);
+}
+
 TEST_F(Slim, ADamagedWheelIsNamed) {
   const auto refusal = [&](const std::string& path) {
     return slim(path, "sm90", {"-o", out.path()}).err;
