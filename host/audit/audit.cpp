@@ -99,7 +99,10 @@ void find_problems(Audit& audit, const std::vector<Module>& modules, const Quest
   std::vector<Problem>& problems = audit.problems;
   add(problems, package.problems);
   if (package.libraries.empty()) {
-    problems.push_back({"no-libraries", Severity::kWarning, "There is no shared library in it."});
+    problems.push_back({"no-libraries", Severity::kWarning,
+                        package.excluded.empty()
+                            ? "There is no shared library in it."
+                            : "There is no shared library in it that --exclude leaves."});
   }
   add(problems, check_files(package, modules));
   if (package.wheel) add(problems, check_tags(package, *package.wheel));

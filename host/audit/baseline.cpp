@@ -93,6 +93,8 @@ struct Reach {
   std::string name;
   std::set<std::string> sure;  // the GPUs on which it works
   std::set<std::string> possible;
+  std::set<std::string> idle;  // where it is, though it has a body nowhere
+  bool tells_of_body = false;
 };
 
 // By lasting name, over the whole package, since kernels move between its libraries.
@@ -104,12 +106,17 @@ std::map<std::string, Reach> reach_of_kernels(const Json& audit, const Strings& 
     for (const Json& kernel : file["kernels"]) {
       const auto name = kernel.at("name").get<std::string>();
       Reach& reach =
-          reaches.try_emplace(lasting_kernel_name(name), Reach{name, {}, {}}).first->second;
+          reaches.try_emplace(lasting_kernel_name(name), Reach{name, {}, {}, {}}).first->second;
       const auto missing = kernel.at("missing").get<Strings>();
       const auto empty = kernel.at("empty").get<Strings>();
       const auto unknown = kernel.at("unknown").get<Strings>();
+      reach.tells_of_body = kernel.contains("has_body");
       for (const std::string& gpu : users) {
         if (contains(missing, gpu) || contains(empty, gpu)) continue;
+        if (!kernel.value("has_body", true) && !contains(unknown, gpu)) {
+          reach.idle.insert(gpu);
+          continue;
+        }
         reach.possible.insert(gpu);
         if (!contains(unknown, gpu)) reach.sure.insert(gpu);
       }
@@ -127,10 +134,10 @@ void find_lost_kernels(const Json& before, const Json& now, const Strings& gpus,
     const auto found = present.find(key);
     Strings on;
     for (const std::string& gpu : gpus) {
-      if (old.sure.contains(gpu) &&
-          (found == present.end() || !found->second.possible.contains(gpu))) {
-        on.push_back(gpu);
-      }
+      const bool kept =
+          found != present.end() && (found->second.possible.contains(gpu) ||
+                                     (!old.tells_of_body && found->second.idle.contains(gpu)));
+      if (old.sure.contains(gpu) && !kept) on.push_back(gpu);
     }
     if (!on.empty()) (found == present.end() ? removed : lost[on]).push_back(old.name);
   }

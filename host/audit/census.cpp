@@ -107,6 +107,7 @@ class Counter {
         if (state == KernelState::kMissing && !library_.facts.code.complete)
           state = KernelState::kUnknown;
       }
+      if (!seen.has_body) census.without_body.insert(name);
       census.kernels.emplace(name, std::move(seen.states));
     }
     library_.census = std::move(census);

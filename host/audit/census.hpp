@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ constexpr const char* kernel_state_name(KernelState state) {
 struct Census {
   // By mangled name, with a state for each target. Only the image that the driver picks counts.
   std::map<std::string, std::vector<KernelState>> kernels{};
+  std::set<std::string> without_body{};  // those that are empty in every image
   size_t unread_images = 0;
 };
 

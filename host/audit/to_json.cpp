@@ -11,6 +11,7 @@ Json kernels_json(const Census& census, const std::vector<Target>& targets) {
   Json kernels = Json::array();
   for (const auto& [name, states] : census.kernels) {
     Json& kernel = kernels.emplace_back(Json{{"name", name}, {"family", kernel_family(name)}});
+    kernel["has_body"] = !census.without_body.contains(name);
     for (const KernelState state :
          {KernelState::kMissing, KernelState::kEmpty, KernelState::kUnknown}) {
       Json& gpus = kernel[kernel_state_name(state)] = Json::array();

@@ -119,7 +119,7 @@ void print_families(const char* state, const Strings& names) {
     print_line("    {:>6} {:<8} {}", families[index].second, state, families[index].first);
   }
   if (families.size() > kShown) {
-    print_line("    {:>6} {:<8} and {} more names", "", state, families.size() - kShown);
+    print_line("    {:>6} {:<8} and {}", "", "", count_text(families.size() - kShown, "more name"));
   }
 }
 

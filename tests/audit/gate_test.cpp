@@ -37,6 +37,7 @@ TEST_F(Gate, ProblemsCanBeIgnoredAndFilesExcluded) {
   for (const char* glob : {"extra", "./extra/", "libold*", "*/libold.so"}) {
     EXPECT_EQ(audit({"--require", "sm90", "--exclude", glob}).problems(), "[]") << glob;
   }
+  EXPECT_MENTIONS(audit({"--exclude", "*.so"}).problem("no-libraries"), "--exclude");
   const Audited ignoring = audit({"--ignore", "Missing_Library"});
   EXPECT_EQ(ignoring.status, 0);
   EXPECT_EQ(ignoring.json["ignored"][0]["code"], "missing-library");
@@ -116,6 +117,26 @@ TEST_F(Gate, ABaselineWithKernelsFailsForALostOne) {
   EXPECT_EQ(audited.status, 1);
   EXPECT_MENTIONS(audited.problem("lost-kernel"), "error: sm90 lost 1 kernel", "fast::gemm");
   EXPECT_MENTIONS(audited.problem("removed-kernel"), "1 kernel", "fill");
+}
+
+TEST_F(Gate, ABaselineMindsOnlyKernelsThatHadABody) {
+  const auto build_with = [&](const Arguments& kernels) {
+    build(container({entry("sass 90", cubin(kernels))}));
+  };
+  build_with({kFill, kGemm1 + "{}", kGemm2 + "{}"});
+  const std::string baseline = save_baseline({"--kernels"});
+  build_with({kFill, kGemm1 + "{}"});
+  EXPECT_EQ(audit({"--baseline", baseline}).problems(), "[]");
+  build_with({kFill + "{}", kGemm1 + "{}"});
+  EXPECT_MENTIONS(audit({"--baseline", baseline}).problem("lost-kernel"),
+                  "error: sm90 lost 1 kernel", "fill");
+}
+
+TEST_F(Gate, ABaselineThatDoesNotTellOfBodiesRaisesNoFalseAlarm) {
+  build(container({entry("sass 90", cubin({kFill + "{}"}))}));
+  nlohmann::json old = audit({"--kernels"}).json;
+  ASSERT_EQ(old["files"][0]["kernels"][0].erase("has_body"), 1);
+  EXPECT_EQ(audit({"--baseline", write_file(elsewhere / "old.json", old.dump())}).problems(), "[]");
 }
 
 TEST_F(Gate, ABaselineMayBeAsPowerShellSavesIt) {
