@@ -123,7 +123,7 @@ TEST_F(Gate, EachLibraryHasItsOwnKernelsThoughItsImagesLieWhereAnothersDo) {
   std::string found;
   for (const auto& file : audited.json.at("files")) {
     for (const auto& kernel : file.at("kernels")) found += kernel.value("name", "");
-    found += ";";
+    found += ';';
   }
   EXPECT_EQ(found, "a;b;c;d;e;f;");
 }
