@@ -28,7 +28,7 @@ Emptiness by_start(const std::string& image) {
   StingyBytes start(image);
   const auto kernels = host::read_leading_kernels(start);
   if (!kernels) return {};
-  EXPECT_LT(start.given(), image.size() * 2 / 3);
+  EXPECT_LT(start.given(), image.size() / 2);
   return emptiness_of(*kernels);
 }
 
