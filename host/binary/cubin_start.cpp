@@ -23,7 +23,7 @@ bool has_at(LeadingBytes& bytes, size_t at, std::string_view wanted) {
   return known.size() >= at && known.substr(at).starts_with(wanted);
 }
 
-// npos if it is not there, or if `from` is.
+// npos if it is not there.
 size_t find_leading(LeadingBytes& bytes, std::string_view wanted, size_t from) {
   while (from < limits::kSymbolTextBytes) {
     const std::string_view known = bytes.first(from + wanted.size());

@@ -34,7 +34,7 @@ bool is_empty(const ElfFile& elf, const Elf64_Sym& symbol) {
   const auto words =
       elf.bytes().read_array<uint64_t>(elf.sections()[symbol.st_shndx].sh_offset + symbol.st_value,
                                        symbol.st_size / sizeof(uint64_t));
-  const auto header = elf.bytes().read<Elf64_Ehdr>(0);
+  const Elf64_Ehdr& header = elf.header();
   const bool before_volta =
       header.e_ident[EI_ABIVERSION] <= kLastAbiWithFlags && (header.e_flags & 0xff) < 70;
   return before_volta ? is_idle_before_volta(words) : is_idle(words);
