@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(archload VERSION 0.1.0 LANGUAGES C CXX
+project(archload VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "Picks, checks and loads the right build of a GPU plugin for each device")
 
 option(ARCHLOAD_BUILD_COMMON_OPS "Build the common_ops plugin" ON)

@@ -13,7 +13,8 @@ set(jit_sources jit/*.cpp)
 if(WIN32)
   set(jit_sources jit/windows/*.cpp)
 endif()
-file(GLOB core_sources CONFIGURE_DEPENDS base/*.cpp os/*.cpp os/${system}/*.cpp binary/*.cpp
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.cpp os/*.cpp os/${system}/*.cpp
+  declarations/*.cpp binary/*.cpp
   cuda/*.cpp cuda/${system}/*.cpp select/*.cpp select/${system}/*.cpp ${jit_sources} load/*.cpp)
 add_library(archload_core STATIC ${core_sources})
 target_compile_features(archload_core PUBLIC cxx_std_20)

@@ -6,7 +6,7 @@
 #include <deque>
 #include <vector>
 
-#include "binary/schema.hpp"
+#include "declarations/schema.hpp"
 
 namespace archload::host {
 

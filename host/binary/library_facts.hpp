@@ -9,7 +9,7 @@
 #include "binary/format.hpp"
 #include "binary/images.hpp"
 #include "binary/linkage.hpp"
-#include "binary/manifest.hpp"
+#include "declarations/manifest.hpp"
 
 namespace archload::host {
 

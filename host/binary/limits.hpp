@@ -21,7 +21,6 @@ constexpr uint64_t kImageExpansion = 1000;
 constexpr uint64_t kUnpackedLibraryBytes = 64ULL << 30;
 constexpr uint64_t kKernelNameBytes = 1 << 30;
 constexpr uint64_t kManifestBytes = 1 << 20;
-constexpr uint64_t kOps = 4096;
 constexpr uint64_t kDependencies = 1024;
 
 }  // namespace archload::host::limits

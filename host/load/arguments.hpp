@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "binary/schema.hpp"
+#include "declarations/schema.hpp"
 #include "load/device_slots.hpp"
 
 namespace archload::host {

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "binary/schema.hpp"
+#include "declarations/schema.hpp"
 
 namespace archload::host {
 

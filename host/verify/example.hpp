@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "binary/schema.hpp"
+#include "declarations/schema.hpp"
 
 namespace archload::host {
 

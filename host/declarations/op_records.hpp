@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/text.hpp"
-#include "binary/schema.hpp"
+#include "declarations/schema.hpp"
 
 namespace archload::host {
 

@@ -1,4 +1,4 @@
-#include "binary/op_records.hpp"
+#include "declarations/op_records.hpp"
 
 #include <set>
 

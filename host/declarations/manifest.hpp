@@ -8,7 +8,7 @@
 
 #include "base/text.hpp"
 #include "base/version.hpp"
-#include "binary/schema.hpp"
+#include "declarations/schema.hpp"
 
 namespace archload::host {
 

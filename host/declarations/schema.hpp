@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "binary/returns.hpp"
+#include "declarations/returns.hpp"
 
 namespace archload::host {
 

@@ -1,4 +1,4 @@
-#include "binary/schema.hpp"
+#include "declarations/schema.hpp"
 
 #include <charconv>
 #include <cmath>

@@ -1,15 +1,16 @@
-#include "binary/manifest.hpp"
+#include "declarations/manifest.hpp"
 
 #include <archload/plugin.h>
 
 #include <map>
 
 #include "base/error.hpp"
-#include "binary/limits.hpp"
-#include "binary/op_records.hpp"
+#include "declarations/op_records.hpp"
 
 namespace archload::host {
 namespace {
+
+constexpr size_t kMostOps = 4096;
 
 Records split_records(std::string_view section) {
   Records records;
@@ -43,8 +44,8 @@ bool choice(const Records& records, std::string_view key, std::string_view yes,
 }
 
 std::vector<Schema> parse_ops(const Records& records) {
-  if (records.count("op") > limits::kOps) {
-    fail(ARCHLOAD_INVALID_ARGUMENT, "it has more than {} ops", limits::kOps);
+  if (records.count("op") > kMostOps) {
+    fail(ARCHLOAD_INVALID_ARGUMENT, "it has more than {} ops", kMostOps);
   }
   std::map<std::string, Schema> by_name;
   for (auto [record, end] = records.equal_range("op"); record != end; ++record) {
