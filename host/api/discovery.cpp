@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "api/boundary.hpp"
+#include "cuda/names.hpp"
 #include "load/device_slots.hpp"
 #include "load/foreign.hpp"
 #include "select/listing.hpp"

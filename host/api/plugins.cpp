@@ -1,6 +1,7 @@
 // The C API: opening plugins and calling their ops.
 #include "api/boundary.hpp"
 #include "api/op_list.hpp"
+#include "cuda/names.hpp"
 #include "load/binding.hpp"
 #include "load/plugin.hpp"
 #include "os/fork_safety.hpp"

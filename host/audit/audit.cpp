@@ -5,14 +5,15 @@
 #include "audit/baseline.hpp"
 #include "audit/clashes.hpp"
 #include "audit/codes.hpp"
+#include "audit/dependencies.hpp"
 #include "audit/file_checks.hpp"
 #include "audit/kernels.hpp"
 #include "audit/minimums.hpp"
 #include "audit/requirements.hpp"
-#include "audit/supply.hpp"
 #include "audit/tags.hpp"
 #include "audit/to_json.hpp"
 #include "base/error.hpp"
+#include "cuda/names.hpp"
 #include "os/files.hpp"
 #include "os/interruption.hpp"
 #include "os/writing.hpp"
@@ -30,7 +31,7 @@ struct Questions {
         requirements(parse_requirements(options.require)),
         provided(with_frameworks(options.provided)),
         ignored(parse_codes(options.ignored)) {
-    if (options.driver) driver = parse_cuda_version(*options.driver);
+    if (options.driver) driver = parse_driver(*options.driver);
     for (const ListedGpu& gpu : parse_gpu_list(join(options.gpus, ","))) {
       if (gpu.arch) named.insert(gpu.arch->capability);
     }
@@ -141,7 +142,7 @@ Audit examine(
       selection.choices.push_back(choose(package, module, target));
     }
   }
-  if (questions.wants_kernels()) take_censuses(package.libraries, audit.targets, carry_on);
+  if (questions.wants_kernels()) list_kernels(package.libraries, audit.targets, carry_on);
   add_totals(audit, modules);
   find_problems(audit, modules, questions);
   return audit;

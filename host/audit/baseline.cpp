@@ -9,7 +9,7 @@
 #include "audit/limits.hpp"
 #include "audit/wording.hpp"
 #include "base/error.hpp"
-#include "binary/kernels.hpp"
+#include "images/kernels.hpp"
 #include "os/files.hpp"
 
 namespace archload::host::audit {

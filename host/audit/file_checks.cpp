@@ -1,6 +1,6 @@
 #include "audit/file_checks.hpp"
 
-#include "audit/supply.hpp"
+#include "audit/dependencies.hpp"
 #include "audit/wording.hpp"
 #include "binary/object_file.hpp"
 #include "os/files.hpp"

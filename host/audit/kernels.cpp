@@ -5,7 +5,7 @@
 #include <set>
 
 #include "audit/wording.hpp"
-#include "binary/kernels.hpp"
+#include "images/kernels.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -18,7 +18,7 @@ std::string describe_gaps(const Audit& audit, const Library& library, KernelStat
   for (size_t index = 0; index < audit.targets.size(); ++index) {
     const Target& target = audit.targets[index];
     if (!target.gpu || !contains(gpus, *target.gpu) || !audit.uses(index, library)) continue;
-    const Strings names = kernels_in_state(*library.census, index, state);
+    const Strings names = kernels_in_state(*library.kernel_table, index, state);
     if (!names.empty()) gpus_by_count[names.size()].push_back(target.short_text());
     all.insert(names.begin(), names.end());
   }
@@ -28,7 +28,7 @@ std::string describe_gaps(const Audit& audit, const Library& library, KernelStat
     counts.push_back(fmt::format("{} on {}", count, join(names, " ")));
   }
   return fmt::format("Of the {} in {}, these are {}: {}. They are {}.",
-                     count_text(library.census->kernels.size(), "kernel"), library.shown,
+                     count_text(library.kernel_table->kernels.size(), "kernel"), library.shown,
                      kernel_state_name(state), join(counts, ", "),
                      describe_families({all.begin(), all.end()}));
 }
@@ -59,7 +59,7 @@ std::vector<Problem> check_kernels(const Audit& audit, const std::vector<Version
   }
   std::vector<Problem> problems;
   for (const Library& library : audit.package.libraries) {
-    if (!library.census) continue;
+    if (!library.kernel_table) continue;
     if (const std::string gaps = describe_gaps(audit, library, KernelState::kEmpty, watched);
         !gaps.empty()) {
       problems.push_back(
@@ -70,12 +70,12 @@ std::vector<Problem> check_kernels(const Audit& audit, const std::vector<Version
         !gaps.empty()) {
       problems.push_back({"missing-kernels", Severity::kWarning, gaps});
     }
-    if (library.census->unread_images != 0) {
+    if (library.kernel_table->unread_images != 0) {
       problems.push_back(
           {"unread-images", Severity::kWarning,
            fmt::format("{} has {} whose kernels are not counted, being damaged, "
                        "unfamiliar or over a limit.",
-                       library.shown, count_text(library.census->unread_images, "image"))});
+                       library.shown, count_text(library.kernel_table->unread_images, "image"))});
     }
   }
   return problems;

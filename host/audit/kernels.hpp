@@ -1,4 +1,4 @@
-// What a census says, in words.
+// What a table of kernels says, in words.
 #pragma once
 
 #include <string>

@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "audit/dependencies.hpp"
 #include "audit/library_names.hpp"
-#include "audit/supply.hpp"
 #include "os/files.hpp"
 #include "select/examine.hpp"
 #include "select/file_names.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/package.hpp"
-#include "select/coverage.hpp"
+#include "cuda/coverage.hpp"
 #include "select/kind.hpp"
 
 namespace archload::host::audit {

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/target.hpp"
 #include "binary/object_file.hpp"
+#include "images/further_containers.hpp"
 #include "os/files.hpp"
 #include "os/links.hpp"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/census.hpp"
+#include "audit/kernel_table.hpp"
 #include "audit/wheel.hpp"
 #include "binary/library_facts.hpp"
 
@@ -21,9 +21,9 @@ struct Library {
   LibraryFacts facts{};
   std::vector<Container> further_containers{};
 
-  std::vector<const Library*> bundled{};  // what it needs from the package, directly or not
-  Strings external{};                     // the sonames that it needs from elsewhere
-  std::optional<Census> census{};         // if kernels were asked for
+  std::vector<const Library*> bundled{};      // what it needs from the package, directly or not
+  Strings external{};                         // the sonames that it needs from elsewhere
+  std::optional<KernelTable> kernel_table{};  // if kernels were asked for
 
   // The format of the system that would load it.
   Format system() const {

@@ -1,17 +1,17 @@
 #include "audit/to_json.hpp"
 
 #include "audit/minimums.hpp"
-#include "binary/kernels.hpp"
+#include "images/kernels.hpp"
 #include "select/to_json.hpp"
 
 namespace archload::host::audit {
 namespace {
 
-Json kernels_json(const Census& census, const std::vector<Target>& targets) {
+Json kernels_json(const KernelTable& table, const std::vector<Target>& targets) {
   Json kernels = Json::array();
-  for (const auto& [name, states] : census.kernels) {
+  for (const auto& [name, states] : table.kernels) {
     Json& kernel = kernels.emplace_back(Json{{"name", name}, {"family", kernel_family(name)}});
-    kernel["has_body"] = !census.without_body.contains(name);
+    kernel["has_body"] = !table.without_body.contains(name);
     for (const KernelState state :
          {KernelState::kMissing, KernelState::kEmpty, KernelState::kUnknown}) {
       Json& gpus = kernel[kernel_state_name(state)] = Json::array();
@@ -48,7 +48,7 @@ Json library_json(const Audit& audit, const Library& library) {
   json["used_by"] = users;
   json["least_driver"] = version_or_null(least_driver_of(library));
   json["external"] = library.external;
-  if (library.census) json["kernels"] = kernels_json(*library.census, audit.targets);
+  if (library.kernel_table) json["kernels"] = kernels_json(*library.kernel_table, audit.targets);
   return json;
 }
 

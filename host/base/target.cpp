@@ -1,6 +1,6 @@
 #include "base/target.hpp"
 
-#include "base/error.hpp"
+#include <fmt/core.h>
 
 namespace archload::host {
 
@@ -47,30 +47,6 @@ std::string Target::text() const {
   if (!name.empty()) traits.push_back(name);
   if (driver) traits.push_back("driver for CUDA " + driver->text());
   return traits.empty() ? short_text() : fmt::format("{} ({})", short_text(), join(traits, ", "));
-}
-
-Version parse_cuda_version(std::string_view text) {
-  const std::optional<Version> version = Version::parse(trim(text));
-  if (!version || version->major < 9 || version->major > 99) {
-    fail(ARCHLOAD_INVALID_ARGUMENT,
-         "{} is not a CUDA version. Write it like 12.8, as nvidia-smi's \"CUDA Version\" does.",
-         in_quotes(text));
-  }
-  return *version;
-}
-
-Target simulated_target(std::string_view gpu, std::string_view driver) {
-  Target target{.simulated = true};
-  if (!driver.empty()) target.driver = parse_cuda_version(driver);
-  if (lowercase(trim(gpu)) == "cpu") return target;
-  const std::optional<Arch> arch = Arch::parse(gpu);
-  if (!arch) {
-    fail(ARCHLOAD_INVALID_ARGUMENT,
-         "{} is not a GPU's compute capability. Write it like sm120, sm_120 or 12.0, or say cpu.",
-         in_quotes(gpu));
-  }
-  target.gpu = arch->capability;
-  return target;
 }
 
 }  // namespace archload::host

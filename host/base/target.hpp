@@ -40,8 +40,4 @@ struct Target {
   std::string text() const;        // "sm90 (NVIDIA H100, driver for CUDA 13.0)"
 };
 
-// These throw for a spelling that they don't know. An empty `driver` is new enough.
-Target simulated_target(std::string_view gpu, std::string_view driver);
-Version parse_cuda_version(std::string_view text);
-
 }  // namespace archload::host

@@ -133,6 +133,8 @@ void read_entries(const Bytes& bytes, Container& container, uint64_t& records) {
   if (at != end) container.has_unknown_entries = true;
 }
 
+}  // namespace
+
 std::optional<Container> read_container(const Bytes& bytes, uint64_t at, uint64_t end,
                                         uint64_t& records) {
   if (end - at < sizeof(ContainerHeader) || ++records > limits::kImages) return std::nullopt;
@@ -148,36 +150,11 @@ std::optional<Container> read_container(const Bytes& bytes, uint64_t at, uint64_
   return container;
 }
 
-// Returns where the zeros end.
 uint64_t measure_gap(const Bytes& bytes, Container& container, uint64_t end) {
   const uint64_t next = bytes.skip_zeros(container.end(), end);
   container.zeros_after = next - container.end();
   return next;
 }
-
-bool starts_as_declared(const Bytes& bytes, const Image& image) {
-  const Entry& entry = image.entry;
-  if (image.kind != ImageKind::kSass || entry.payload_size < 4) return false;
-  const std::string start = bytes.read_text(entry.offset + entry.header_size, 4);
-  if (entry.compression == Compression::kZstd) return start == "\x28\xb5\x2f\xfd";
-  return entry.compression == Compression::kNone && start == "\177ELF";
-}
-
-// The next aligned magic number from `at`, or `end`.
-uint64_t find_magic(const Bytes& bytes, uint64_t at, uint64_t end) {
-  constexpr uint64_t kChunk = 16 << 10;
-  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
-  for (at = (at + kAlignment - 1) / kAlignment * kAlignment; at < end; at += kChunk) {
-    const std::string chunk = bytes.read_text(at, std::min(kChunk, end - at));
-    for (size_t found = chunk.find(kMagic); found != std::string::npos;
-         found = chunk.find(kMagic, found + 1)) {
-      if (found % kAlignment == 0) return at + found;
-    }
-  }
-  return end;
-}
-
-}  // namespace
 
 DeviceCode read_containers(const Bytes& bytes, const Extent& section) {
   DeviceCode code{.has_section = true};
@@ -191,23 +168,6 @@ DeviceCode read_containers(const Bytes& bytes, const Extent& section) {
   }
   code.complete = section.size <= limits::kSectionBytes;
   return code;
-}
-
-std::vector<Container> find_containers(const Bytes& bytes, const Extent& section) {
-  std::vector<Container> containers;
-  const uint64_t end = section.offset + std::min(section.size, limits::kSectionBytes);
-  uint64_t records = 0;
-  uint64_t at = section.offset;
-  while ((at = find_magic(bytes, at, end)) != end && records < limits::kImages) {
-    std::optional<Container> container = read_container(bytes, at, end, records);
-    at = container ? measure_gap(bytes, *container, end) : at + kAlignment;
-    if (container && !container->has_unknown_entries &&
-        std::all_of(container->images.begin(), container->images.end(),
-                    [&](const Image& image) { return starts_as_declared(bytes, image); })) {
-      containers.push_back(std::move(*container));
-    }
-  }
-  return containers;
 }
 
 }  // namespace archload::host

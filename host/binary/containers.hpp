@@ -19,8 +19,11 @@ struct ContainerHeader {
 // A section of containers, with only zeros between them. Complete if it was read to its end.
 DeviceCode read_containers(const Bytes& bytes, const Extent& section);
 
-// The containers that lie among other data. With nothing else to vouch for one, it counts only if
-// every entry is SASS and starts as its header says.
-std::vector<Container> find_containers(const Bytes& bytes, const Extent& section);
+// Nothing unless one starts at `at`. `records` counts it and its entries towards the limit.
+std::optional<Container> read_container(const Bytes& bytes, uint64_t at, uint64_t end,
+                                        uint64_t& records);
+
+// Sets its `zeros_after`, and returns where they end.
+uint64_t measure_gap(const Bytes& bytes, Container& container, uint64_t end);
 
 }  // namespace archload::host

@@ -102,20 +102,6 @@ DeviceCode read_device_code(const ObjectFile& file) {
   return code;
 }
 
-std::vector<Container> read_further_containers(const ObjectFile& file) {
-  std::vector<Container> containers;
-  if (const std::optional<Extent> section = file.find(Part::kResources)) {
-    containers = find_containers(file.bytes(), *section);
-  }
-  if (const std::optional<Extent> section = file.find(Part::kRelocatableContainers)) {
-    const DeviceCode units = read_containers(file.bytes(), *section);
-    if (units.complete) {
-      containers.insert(containers.end(), units.containers.begin(), units.containers.end());
-    }
-  }
-  return containers;
-}
-
 std::vector<ImageGroup> group_images(const DeviceCode& code) {
   std::map<std::pair<ImageKind, Arch>, ImageGroup> groups;
   for (const Container& container : code.containers) {

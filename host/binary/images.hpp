@@ -78,10 +78,6 @@ struct DeviceCode {
 
 DeviceCode read_device_code(const ObjectFile& file);
 
-// The containers that the library does not register as its kernels, but from which the driver picks
-// all the same: the units of relocatable code, and cuBLASLt's and cuDNN's resources.
-std::vector<Container> read_further_containers(const ObjectFile& file);
-
 struct ImageGroup {
   ImageKind kind;
   Arch arch;

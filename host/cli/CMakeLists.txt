@@ -10,12 +10,14 @@ find_path(ARCHLOAD_LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_path(ARCHLOAD_ZSTD_INCLUDE_DIR zstd.h REQUIRED)
 
 # The part of the command that goes through whole images. It is optimised, and the tests link it.
-set(image_sources ../audit/census.cpp ../audit/unpacker.cpp ../slim/plan.cpp ../slim/rewrite.cpp)
+file(GLOB image_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ../images/*.cpp)
+list(APPEND image_sources ../audit/kernel_table.cpp ../slim/plan.cpp ../slim/rewrite.cpp)
 add_library(archload_images STATIC ${image_sources})
 target_include_directories(archload_images SYSTEM PRIVATE
   "${ARCHLOAD_LZ4_INCLUDE_DIR}" "${ARCHLOAD_ZSTD_INCLUDE_DIR}")
 target_link_libraries(archload_images
   PUBLIC archload_core PRIVATE "${ARCHLOAD_LZ4}" "${ARCHLOAD_ZSTD}")
+archload_compile_by_folder(archload_images)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
   *.cpp ${system}/*.cpp ../audit/*.cpp ../slim/*.cpp ../verify/*.cpp)

@@ -131,22 +131,22 @@ void print_kernels(const Audit& audit, const Library& library) {
     size_t unknown;
     bool operator==(const Gaps&) const = default;
   };
-  const Census& census = *library.census;
+  const KernelTable& table = *library.kernel_table;
   std::vector<std::pair<Gaps, Strings>> groups;
   for (size_t index = 0; index < audit.targets.size(); ++index) {
     if (!audit.is_shown(index)) continue;
-    const Gaps gaps{kernels_in_state(census, index, KernelState::kMissing),
-                    kernels_in_state(census, index, KernelState::kEmpty),
-                    kernels_in_state(census, index, KernelState::kUnknown).size()};
+    const Gaps gaps{kernels_in_state(table, index, KernelState::kMissing),
+                    kernels_in_state(table, index, KernelState::kEmpty),
+                    kernels_in_state(table, index, KernelState::kUnknown).size()};
     auto group = std::ranges::find(groups, gaps, &std::pair<Gaps, Strings>::first);
     if (group == groups.end()) group = groups.emplace(group, gaps, Strings{});
     group->second.push_back(audit.targets[index].short_text());
   }
   print_text("");
-  print_line("{} in {}:", count_text(census.kernels.size(), "kernel"), library.shown);
-  if (census.kernels.empty()) return;
+  print_line("{} in {}:", count_text(table.kernels.size(), "kernel"), library.shown);
+  if (table.kernels.empty()) return;
   for (const auto& [gaps, gpus] : groups) {
-    if (gaps.missing.size() == census.kernels.size()) {
+    if (gaps.missing.size() == table.kernels.size()) {
       print_line("  {}: none", join(gpus, " "));
       continue;
     }
@@ -227,7 +227,7 @@ void print_audit(const Audit& audit) {
     if (is_worth_showing(selection)) print_selection(audit, selection);
   }
   for (const Library& library : audit.package.libraries) {
-    if (library.census) print_kernels(audit, library);
+    if (library.kernel_table) print_kernels(audit, library);
   }
   print_totals(audit);
   print_problems(audit.problems);

@@ -8,9 +8,9 @@
 #include "cuda/devices.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
+#include "dependencies/system.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
-#include "select/system.hpp"
 
 namespace archload::host::cli {
 namespace {

@@ -1,7 +1,7 @@
-#include "base/target.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cuda/libraries.hpp"
+#include "cuda/names.hpp"
 #include "os/files.hpp"
 
 namespace archload::host::cli {

@@ -3,7 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/images.hpp"
 #include "cli/output.hpp"
-#include "select/coverage.hpp"
+#include "cuda/coverage.hpp"
 #include "select/to_json.hpp"
 
 namespace archload::host::cli {

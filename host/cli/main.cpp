@@ -99,8 +99,9 @@ class CommandLine {
   }
 
   void add_target_options(CLI::App& command) {
-    CLI::Option* gpu = command.add_option("--gpu", plugin_.gpu, "Simulate sm120, 12.0, cpu, ...");
-    command.add_option("--driver", plugin_.driver, "Simulate a driver for this CUDA, such as 12.8");
+    CLI::Option* gpu =
+        command.add_option("--gpu", plugin_.gpu, "Simulate H100, sm120, 12.0, cpu, ...");
+    command.add_option("--driver", plugin_.driver, "Simulate a driver: 570.124, or its CUDA, 12.8");
     command.add_option("--device", plugin_.device, "A real GPU's number; default 0, else the CPU")
         ->transform(gpu_number())
         ->excludes(gpu);
@@ -154,7 +155,7 @@ class CommandLine {
     add_list(command, "--require", audit_.require,
              "Fail unless these are served: [NAME=]sm80,sm90a; repeatable");
     add_list(command, "--gpu", audit_.gpus, "Show these GPUs, not the usual ones")->delimiter(',');
-    command.add_option("--driver", audit_.driver, "Simulate a driver for this CUDA, such as 12.8");
+    command.add_option("--driver", audit_.driver, "Simulate a driver: 570.124, or its CUDA, 12.8");
     add_list(command, "--provided", audit_.provided, "A glob of libraries that users will have");
     command.add_flag("--kernels", audit_.kernels, "Name the kernels that each GPU lacks");
     command.add_flag("--allow-partial", audit_.allow_partial,

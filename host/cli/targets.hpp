@@ -3,6 +3,7 @@
 
 #include "cli/commands.hpp"
 #include "cuda/devices.hpp"
+#include "cuda/names.hpp"
 
 namespace archload::host::cli {
 
@@ -14,7 +15,7 @@ inline archload_device named_device(const PluginArgs& args) {
 inline std::optional<Target> simulation(const PluginArgs& args) {
   if (!args.gpu && !args.driver) return std::nullopt;
   std::optional<Version> driver;
-  if (args.driver) driver = parse_cuda_version(*args.driver);
+  if (args.driver) driver = parse_driver(*args.driver);
   Target target =
       args.gpu ? simulated_target(*args.gpu, "") : target_of(named_device(args), Ask::kCuda);
   target.driver = driver;

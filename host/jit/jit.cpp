@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "binary/library_facts.hpp"
+#include "dependencies/system.hpp"
 #include "jit/build_error.hpp"
 #include "jit/cache.hpp"
 #include "jit/digest.hpp"
@@ -14,7 +15,6 @@
 #include "os/log.hpp"
 #include "os/waiting.hpp"
 #include "select/judge.hpp"
-#include "select/system.hpp"
 
 namespace archload::host {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "cuda/coverage.hpp"
+#include "dependencies/system.hpp"
 #include "jit/build_error.hpp"
 #include "os/files.hpp"
 #include "os/log.hpp"
-#include "select/coverage.hpp"
-#include "select/system.hpp"
 
 namespace archload::host {
 namespace {

@@ -3,11 +3,11 @@
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
+#include "diagnose/diagnosis.hpp"
+#include "diagnose/hidden_copies.hpp"
+#include "diagnose/refusals.hpp"
+#include "diagnose/symbols.hpp"
 #include "os/log.hpp"
-#include "select/diagnosis.hpp"
-#include "select/hidden_copies.hpp"
-#include "select/refusals.hpp"
-#include "select/symbols.hpp"
 
 namespace archload::host {
 namespace {

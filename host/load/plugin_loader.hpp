@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "dependencies/system.hpp"
 #include "load/variant.hpp"
 #include "select/kind.hpp"
-#include "select/system.hpp"
 
 namespace archload::host {
 

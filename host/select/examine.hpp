@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "select/system.hpp"
+#include "dependencies/system.hpp"
 
 namespace archload::host {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <tuple>
 
+#include "dependencies/chain.hpp"
 #include "os/files.hpp"
-#include "select/dependencies.hpp"
 #include "select/file_names.hpp"
 
 namespace archload::host {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "binary/library_facts.hpp"
-#include "select/coverage.hpp"
+#include "cuda/coverage.hpp"
 #include "select/report.hpp"
 #include "select/request.hpp"
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
+#include "dependencies/system.hpp"
 #include "select/kind.hpp"
-#include "select/system.hpp"
 
 namespace archload::host {
 

@@ -1,9 +1,9 @@
 #include "select/selection.hpp"
 
 #include "cuda/catalog.hpp"
+#include "diagnose/diagnosis.hpp"
 #include "os/files.hpp"
 #include "os/log.hpp"
-#include "select/diagnosis.hpp"
 #include "select/examine.hpp"
 #include "select/near_miss.hpp"
 #include "select/search.hpp"

@@ -3,8 +3,8 @@
 
 #include <span>
 
+#include "dependencies/system.hpp"
 #include "select/kind.hpp"
-#include "select/system.hpp"
 
 namespace archload::host {
 

@@ -4,10 +4,10 @@
 
 #include "audit/wording.hpp"
 #include "base/error.hpp"
+#include "cuda/coverage.hpp"
 #include "os/files.hpp"
 #include "os/output_file.hpp"
 #include "os/process.hpp"
-#include "select/coverage.hpp"
 #include "slim/rewrite.hpp"
 #include "slim/variant_folders.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "select/coverage.hpp"
+#include "cuda/coverage.hpp"
 
 namespace archload::host::slim {
 namespace {

@@ -4,7 +4,8 @@
 #include <map>
 
 #include "binary/containers.hpp"
-#include "select/coverage.hpp"
+#include "cuda/coverage.hpp"
+#include "images/further_containers.hpp"
 
 namespace archload::host::slim {
 namespace {

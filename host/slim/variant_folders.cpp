@@ -4,9 +4,9 @@
 #include <map>
 
 #include "audit/library_names.hpp"
+#include "cuda/coverage.hpp"
+#include "dependencies/chain.hpp"
 #include "os/files.hpp"
-#include "select/coverage.hpp"
-#include "select/dependencies.hpp"
 #include "select/judge.hpp"
 #include "select/search.hpp"
 

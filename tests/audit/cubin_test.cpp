@@ -1,4 +1,4 @@
-// Which kernels a cubin has and which are empty, by its code and by its start alone.
+// Which kernels a cubin has and which are empty.
 #include <gtest/gtest.h>
 
 #include <map>
@@ -6,6 +6,7 @@
 #include "fuzz/forged.hpp"
 #include "fuzz/image_properties.hpp"
 #include "fuzz/mutations.hpp"
+#include "images/kernels.hpp"
 #include "support/libraries.hpp"
 
 namespace archload::test {
@@ -13,23 +14,12 @@ namespace {
 
 using Emptiness = std::map<std::string, bool>;
 
-Emptiness emptiness_of(const std::vector<host::Kernel>& kernels) {
-  Emptiness found;
-  for (const host::Kernel& kernel : kernels) found[kernel.name] = kernel.empty;
-  return found;
-}
-
 Emptiness by_code(const std::string& image) {
-  return emptiness_of(host::read_cubin_kernels(host::MemoryBytes(image)));
-}
-
-// Nothing if the start cannot tell.
-Emptiness by_start(const std::string& image) {
-  StingyBytes start(image);
-  const auto kernels = host::read_leading_kernels(start);
-  if (!kernels) return {};
-  EXPECT_LT(start.given(), image.size() / 2);
-  return emptiness_of(*kernels);
+  Emptiness found;
+  for (const host::Kernel& kernel : host::read_cubin_kernels(host::MemoryBytes(image))) {
+    found[kernel.name] = kernel.empty;
+  }
+  return found;
 }
 
 TEST(Cubin, KernelsOfOldGpusAreEmptyOnlyIfTheyDoNothing) {
@@ -56,20 +46,6 @@ TEST(Cubin, KernelsOfOldGpusAreEmptyOnlyIfTheyDoNothing) {
   EXPECT_FALSE(is_empty(70, volta(0x7b1d)));
 }
 
-TEST(Cubin, CubsEmptyKernelIsNoReasonToReadOn) {
-  const std::string name = "_ZN3cub17_V_300200_SM_90006detail11EmptyKernelIvEEvv";
-  EXPECT_EQ(by_start(ptxas_cubin({"fill", name + "{}"}, 300'000)),
-            (Emptiness{{"fill", false}, {name, true}}));
-}
-
-TEST(Cubin, ItsSymbolsNamesNeedNotRepeatThoseOfItsSections) {
-  // As CUDA 13.5 writes them for 10.0 and later.
-  std::string image = ptxas_cubin({"fill", "add"}, 300'000);
-  const size_t names_at = image.rfind(".shstrtab");
-  image.replace(names_at, 17, ".note.nv.tkinfo\0.", 17).insert(names_at, 40, '\0');
-  EXPECT_EQ(by_start(image), (Emptiness{{"fill", false}, {"add", false}}));
-}
-
 class NvccsCubin : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -94,15 +70,6 @@ class NvccsCubin : public testing::TestWithParam<std::string> {
   const TempDir dir;
 };
 
-TEST_P(NvccsCubin, ItsStartNamesItsKernelsItsStubsAndItsSource) {
-  const std::string image = compile(stubs);
-  const Emptiness expected{{"large", false}, {"returns", true}, {"traps", true}};
-  EXPECT_EQ(by_code(image), expected);
-  EXPECT_EQ(by_start(image), expected);
-  StingyBytes start(image);
-  EXPECT_EQ(host::read_source_capability(start), (host::Version{7, 5}));
-}
-
 TEST_P(NvccsCubin, ATinyKernelThatWorksIsNeverEmpty) {
   const Emptiness expected{{"large", false}, {"returns", true}, {"traps", true}, {"tiny", false}};
   for (const std::string body :
@@ -110,9 +77,6 @@ TEST_P(NvccsCubin, ATinyKernelThatWorksIsNeverEmpty) {
         "asm volatile(\"pmevent 1;\");"}) {
     const std::string image = compile(stubs + "KERNEL(tiny) {" + body + "}");
     EXPECT_EQ(by_code(image), expected) << body;
-    if (const Emptiness quick = by_start(image); !quick.empty()) {
-      EXPECT_EQ(quick, expected) << body;
-    }
   }
 }
 

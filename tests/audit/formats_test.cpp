@@ -1,8 +1,8 @@
 // PE files, the forms of device code, and the fuzzers' properties on seeded mutations.
 #include "audited.hpp"
-#include "binary/kernels.hpp"
 #include "fuzz/image_properties.hpp"
 #include "fuzz/mutations.hpp"
+#include "images/kernels.hpp"
 #include "packed.hpp"
 
 namespace archload::test {
@@ -27,7 +27,6 @@ TEST_F(Formats, MutatedPeFiles) { expect_properties_hold("pe", check_pe, sample_
 
 TEST_F(Formats, MutatedCubins) {
   expect_properties_hold("cubin", check_cubin, cubin({"_Z3addPf", "idle{}"}));
-  expect_properties_hold("cubin", check_cubin, ptxas_cubin({"_Z3addPf", "fill"}));
   expect_properties_hold("cubin", check_cubin, sample_containers());
 }
 

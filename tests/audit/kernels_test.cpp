@@ -36,15 +36,13 @@ TEST_F(Gate, AnImageThatCannotBeUnpackedIsNeverTakenForOneWithoutKernels) {
   }
 }
 
-TEST_F(Gate, LargeImagesGiveTheSameKernelsHoweverFarTheyAreUnpacked) {
+TEST_F(Gate, LargeImagesGiveTheSameKernelsHoweverTheyArePacked) {
   constexpr size_t kLarge = 300'000;
   const std::string long_name(150'000, 'k');
-  const std::string whole = ptxas_cubin({kFill, long_name, kGemm1}, kLarge);
-  std::string unfamiliar = whole;
-  unfamiliar.replace(unfamiliar.find("\xff\xff\xff\xff"), 4, "note");
-  const std::string lesser = ptxas_cubin({long_name, kFill + "{}"}, kLarge);
+  const std::string whole = cubin({kFill, long_name, kGemm1}, kLarge);
+  const std::string lesser = cubin({long_name, kFill + "{}"}, kLarge);
   for (const std::string packing : {" lz4", " zstd"}) {
-    build(container({entry("sass 75" + packing, unfamiliar), entry("sass 80" + packing, whole),
+    build(container({entry("sass 75" + packing, whole), entry("sass 80" + packing, whole),
                      entry("sass 90" + packing, lesser),
                      concatenated({entry("sass 100", whole), entry("sass 120", lesser)})}));
     const Audited audited = audit({"--kernels"});
@@ -56,38 +54,9 @@ TEST_F(Gate, LargeImagesGiveTheSameKernelsHoweverFarTheyAreUnpacked) {
   }
 }
 
-TEST_F(Gate, PrototypesBeforeTheSymbolsNamesDoNotShiftThem) {
-  // As long as the prototype, so that a shifted name would still look like one.
-  const std::string image = ptxas_cubin({"add"}, 300'000, "#ii");
-  build(container({entry("sass 80", image), entry("sass 90 zstd", image)}));
-  const Audited audited = audit({"--kernels"});
-  EXPECT_EQ(audited.json["files"][0]["kernels"].size(), 1);
-  EXPECT_EQ(lacking(audited, "sm90"), "");
-
-  StingyBytes start(image);
-  const auto kernels = host::read_leading_kernels(start).value_or(std::vector<host::Kernel>{});
-  ASSERT_EQ(kernels.size(), 1);
-  EXPECT_EQ(kernels[0].name, "add");
-}
-
-TEST_F(Gate, SassStandsInOnlyForThePtxThatItWasCompiledFrom) {
-  const auto compiled_from = [](int source, bool in_note) {
-    std::string image = cubin({kFill});
-    image[EI_ABIVERSION] = in_note ? 8 : 7;
-    image[offsetof(Elf64_Ehdr, e_flags) + 2] = static_cast<char>(in_note ? 90 : source);
-    const std::string note("\xe8\x03\0\0NVIDIA Corp\0\x02\0", 18);
-    return image + note + static_cast<char>(in_note ? source : 90) + std::string(5, '\0');
-  };
-  // Real PTX would have the kernels of its SASS. This shows which of the two was read.
-  const std::string other = entry("ptx 90 zstd", ptx({kGemm1}));
-  for (const bool in_note : {false, true}) {
-    build(container({other, entry("sass 90", compiled_from(90, in_note))}));
-    EXPECT_EQ(lacking(audit({"--kernels"}), "sm120"), "");
-    build(container({other, entry("sass 90 zstd", compiled_from(80, in_note))}));
-    EXPECT_EQ(lacking(audit({"--kernels"}), "sm120"), kFill + " missing;");
-    build(container({other, entry("sass 90a lz4", compiled_from(90, in_note))}));
-    EXPECT_EQ(lacking(audit({"--kernels"}), "sm120"), kFill + " missing;");
-  }
+TEST_F(Gate, PtxHasItsOwnKernelsWhateverSassLiesBesideIt) {
+  build(container({entry("ptx 90 zstd", ptx({kGemm1})), entry("sass 90", cubin({kFill}))}));
+  EXPECT_EQ(lacking(audit({"--kernels"}), "sm120"), kFill + " missing;");
 }
 
 TEST_F(Gate, ReadsWhatNvccWritesAlsoAfterSlimming) {

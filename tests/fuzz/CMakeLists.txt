@@ -9,10 +9,11 @@ set(CMAKE_CXX_STANDARD 20)
 add_compile_options(-g -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=address,undefined)
 
-file(GLOB readers CONFIGURE_DEPENDS "${top}/host/binary/*.cpp" "${top}/host/declarations/*.cpp")
+file(GLOB readers CONFIGURE_DEPENDS "${top}/host/binary/*.cpp" "${top}/host/declarations/*.cpp"
+  "${top}/host/images/*.cpp")
 add_library(readers STATIC ${readers} properties.cpp image_properties.cpp forged.cpp
-  "${top}/host/audit/unpacker.cpp" "${top}/host/slim/plan.cpp" "${top}/host/slim/rewrite.cpp"
-  "${top}/host/select/coverage.cpp"
+  "${top}/host/slim/plan.cpp" "${top}/host/slim/rewrite.cpp"
+  "${top}/host/cuda/coverage.cpp"
   "${top}/host/base/target.cpp" "${top}/host/base/text.cpp"
   "${top}/host/os/files.cpp" "${top}/host/os/links.cpp"
   "${top}/host/os/linux/files.cpp" "${top}/host/os/linux/process.cpp")

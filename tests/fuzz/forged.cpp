@@ -118,51 +118,6 @@ std::string cubin_of_code(uint32_t sm, const std::string& code) {
   return cubin_of({{"k", code}}, 0, sm);
 }
 
-std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding,
-                        const std::string& prototype) {
-  const std::string section_names("\0.shstrtab\0.strtab\0.symtab\0", 27);
-  std::string code;
-  std::string names = (prototype.empty() ? "" : '\0' + prototype) + section_names;
-  std::string symbols(sizeof(Elf64_Sym), '\0');
-  for (const std::string& kernel : kernels) {
-    const std::string body =
-        kernel.ends_with("{}") ? instruction(0x794d) : padded(instruction(0x7986), 384);
-    symbols +=
-        bytes_of(Elf64_Sym{static_cast<Elf64_Word>(names.size()),
-                           ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0x10, 5, code.size(), body.size()});
-    names += name_of(kernel) + '\0' + ".text." + name_of(kernel) + '\0';
-    code += body;
-  }
-  std::mt19937 random(padding);
-  for (size_t count = 0; count < padding; ++count) code += static_cast<char>(random());
-
-  std::string file(sizeof(Elf64_Ehdr), '\0');
-  std::string table(sizeof(Elf64_Shdr), '\0');
-  for (const auto& [type, content] : {std::pair{SHT_STRTAB, section_names},
-                                      {SHT_STRTAB, names},
-                                      {SHT_SYMTAB, symbols},
-                                      {SHT_PROGBITS, padded("\xff\xff\xff\xff", 48)},
-                                      {SHT_PROGBITS, code}}) {
-    if (type == SHT_SYMTAB) file = padded(file, 8);
-    Elf64_Shdr section{};
-    section.sh_type = type;
-    section.sh_link = 2;
-    section.sh_offset = file.size();
-    section.sh_size = content.size();
-    table += bytes_of(section);
-    file += content;
-  }
-  file = padded(file, 8);
-  Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB}};
-  header.e_machine = EM_CUDA;
-  header.e_flags = 80;
-  header.e_shoff = file.size();
-  header.e_shentsize = sizeof(Elf64_Shdr);
-  header.e_shnum = 6;
-  put(file, 0, header);
-  return file + table;
-}
-
 std::string ptx(const std::vector<std::string>& kernels) {
   std::string text = ".version 8.0\n.extern .entry declared_only(.param .u64 p);\n";
   for (const std::string& kernel : kernels) {

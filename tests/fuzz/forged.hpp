@@ -14,10 +14,6 @@ std::string bytes_of(const T& value) {
 
 // A name that ends in "{}" is an empty kernel's. `padding` bytes that don't compress follow.
 std::string cubin(const std::vector<std::string>& kernels, size_t padding = 0);
-// The same, laid out as by ptxas: the symbols first, and the section table last. A `prototype`
-// such as "#ii" leads the symbols' names.
-std::string ptxas_cubin(const std::vector<std::string>& kernels, size_t padding = 0,
-                        const std::string& prototype = "");
 // Of one kernel, named k.
 std::string cubin_of_code(uint32_t sm, const std::string& code);
 std::string ptx(const std::vector<std::string>& kernels);

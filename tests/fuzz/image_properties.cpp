@@ -2,12 +2,13 @@
 
 #include <functional>
 
-#include "audit/unpacker.hpp"
 #include "binary/containers.hpp"
 #include "binary/pe_file.hpp"
+#include "cuda/coverage.hpp"
 #include "fuzz/forged.hpp"
 #include "fuzz/properties.hpp"
-#include "select/coverage.hpp"
+#include "images/further_containers.hpp"
+#include "images/unpacker.hpp"
 #include "slim/rewrite.hpp"
 
 namespace archload::test {
@@ -101,19 +102,9 @@ bool check_pe(std::string_view file) {
 bool check_cubin(std::string_view input) {
   const MemoryBytes bytes(input);
   bool read = check_kernels([&] { return read_cubin_kernels(bytes); }, input.size());
-  StingyBytes start(input);
-  check_kernels([&] { return read_leading_kernels(start).value_or(std::vector<Kernel>{}); },
-                input.size());
-  check_kernels(
-      [&] {
-        StingyBytes again(input);
-        read_source_capability(again);
-        return std::vector<Kernel>{};
-      },
-      0);
   check_kernels([&] { return read_ptx_kernels(input); }, input.size());
   check_kernels([&] { return std::vector<Kernel>{{std::string(input)}}; }, 1);
-  audit::Unpacker unpacker(bytes);
+  Unpacker unpacker(bytes);
   for (const Container& unit : read_containers(bytes, {0, input.size()}).containers) {
     for (const Image& image : unit.images) {
       read |= check_kernels([&] { return unpacker.kernels_of(image); }, image.unpacked_size);

@@ -5,8 +5,8 @@
 #include "base/error.hpp"
 #include "binary/elf_file.hpp"
 #include "binary/library_facts.hpp"
+#include "cuda/coverage.hpp"
 #include "fuzz/forged.hpp"
-#include "select/coverage.hpp"
 
 namespace archload::test {
 namespace {

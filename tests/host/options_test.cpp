@@ -122,14 +122,46 @@ TEST(BadInput, PluginNamesAndGpuSpellings) {
   EXPECT_MENTIONS(error_of([] { open("demo.so"); }).what(), "suffix");
   EXPECT_EQ(error_of([] { open(""); }).code(), ARCHLOAD_INVALID_ARGUMENT);
   EXPECT_MENTIONS(error_of([] { open(std::string("a\0b", 3)); }).what(), "NUL");
-  for (const char* gpu : {"hopper", "sm", "12", "9.10", "sm90x", "", "-90", "99999999999999"}) {
+  for (const char* gpu :
+       {"H1000", "RTX", "RTX 5000 Foo", "sm", "12", "9.10", "sm90x", "", "-90", "99999999999999"}) {
     EXPECT_MENTIONS(error_of([&] { open("demo").explain(gpu); }).what(),
-                    "'" + std::string(gpu) + "'", "sm120, sm_120 or 12.0");
+                    "'" + std::string(gpu) + "'", "H100", "sm120 or 12.0");
   }
-  EXPECT_MENTIONS(error_of([] { open("demo").explain("sm90", "580.65"); }).what(), "'580.65'",
-                  "12.8");
+  EXPECT_MENTIONS(error_of([] { open("demo").explain("sm90", "58.0.6.5"); }).what(), "'58.0.6.5'",
+                  "570.124", "12.8");
+  EXPECT_MENTIONS(error_of([] { open("demo").explain("Blackwell"); }).what(), "several", "12.0");
+  EXPECT_MENTIONS(error_of([] { open("demo").explain("RTX 6000"); }).what(), "several", "8.9");
   for (const char* gpu : {"sm120", "sm_120", "12.0", "SM120", " 120 ", "sm_120a"}) {
     EXPECT_MENTIONS(open("demo").explain(gpu).text(), "Target: sm120");
+  }
+}
+
+TEST(Names, GpusAndDriversGoByPeoplesOwnWords) {
+  const std::pair<const char*, const char*> gpus[] = {
+      {"H100", "sm90"},
+      {"NVIDIA H100 80GB HBM3", "sm90"},
+      {"b200", "sm100"},
+      {"GB300 NVL72", "sm103"},
+      {"RTX 5090", "sm120"},
+      {"rtx4070ti", "sm89"},
+      {"NVIDIA GeForce RTX 3080 Laptop GPU", "sm86"},
+      {"DGX Spark", "sm121"},
+      {"NVIDIA A100-SXM4-80GB", "sm80"},
+      {"Tesla T4", "sm75"},
+      {"NVIDIA RTX A6000", "sm86"},
+      {"NVIDIA RTX 6000 Ada Generation", "sm89"},
+      {"Quadro RTX 6000", "sm75"},
+      {"NVIDIA RTX PRO 6000 Blackwell Server Edition", "sm120"},
+      {"Jetson AGX Thor", "sm110"},
+      {"hopper", "sm90"}};
+  for (const auto& [name, arch] : gpus) {
+    EXPECT_MENTIONS(open("demo").explain(name).text(), "Target: " + std::string(arch) + " ");
+  }
+  const std::pair<const char*, const char*> drivers[] = {
+      {"570.124", "12.8"}, {"570.124.06", "12.8"}, {"R580", "13.0"},
+      {"576.02", "12.9"},  {"535", "12.2"},        {" CUDA 12.4", "12.4"}};
+  for (const auto& [name, cuda] : drivers) {
+    EXPECT_MENTIONS(open("demo").explain("sm80", name).text(), "for CUDA " + std::string(cuda));
   }
 }
 

@@ -1,12 +1,12 @@
-#include "select/pytorch.hpp"
+#include "diagnose/pytorch.hpp"
 
 #include <fmt/core.h>
 
 #include "cuda/catalog.hpp"
+#include "diagnose/symbols.hpp"
 #include "os/files.hpp"
 #include "os/loader.hpp"
 #include "os/loader_errors.hpp"
-#include "select/symbols.hpp"
 
 namespace archload::host {
 namespace {

@@ -1,12 +1,23 @@
-#include "binary/kernels.hpp"
+#include "images/kernels.hpp"
 
 #include "base/text.hpp"
-#include "binary/cubin_format.hpp"
 #include "binary/elf_file.hpp"
 #include "binary/limits.hpp"
 
 namespace archload::host {
 namespace {
+
+// Up to it, the first byte of e_flags is the capability.
+constexpr int kLastAbiWithFlags = 7;
+
+bool is_kernel(const Elf64_Sym& symbol) {
+  constexpr uint8_t kEntryPointFlag = 0x10;
+  return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & kEntryPointFlag) != 0 &&
+         symbol.st_shndx != SHN_UNDEF;
+}
+
+// Size alone cannot tell: code is padded, so a kernel that stores one value is no larger.
+bool could_be_empty(uint64_t code_size) { return code_size != 0 && code_size <= 256; }
 
 // Each list has the opcodes that set up the stack pointer, then EXIT, BPT.TRAP, BRA and NOP.
 

@@ -1,4 +1,4 @@
-#include "select/symbols.hpp"
+#include "diagnose/symbols.hpp"
 
 #include "binary/library_facts.hpp"
 #include "os/loader_errors.hpp"

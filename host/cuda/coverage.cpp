@@ -1,4 +1,4 @@
-#include "select/coverage.hpp"
+#include "cuda/coverage.hpp"
 
 namespace archload::host {
 namespace {

@@ -1,4 +1,4 @@
-#include "audit/supply.hpp"
+#include "audit/dependencies.hpp"
 
 #include <fmt/core.h>
 

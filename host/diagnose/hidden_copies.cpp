@@ -1,10 +1,10 @@
-#include "select/hidden_copies.hpp"
+#include "diagnose/hidden_copies.hpp"
 
 #include <fmt/core.h>
 
 #include "cuda/catalog.hpp"
+#include "dependencies/system.hpp"
 #include "os/files.hpp"
-#include "select/system.hpp"
 
 namespace archload::host {
 namespace {

@@ -1,14 +1,14 @@
-#include "select/refusals.hpp"
+#include "diagnose/refusals.hpp"
 
 #include <fmt/core.h>
 
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
+#include "diagnose/diagnosis.hpp"
+#include "diagnose/pytorch.hpp"
+#include "diagnose/symbols.hpp"
 #include "os/files.hpp"
-#include "select/diagnosis.hpp"
-#include "select/pytorch.hpp"
-#include "select/symbols.hpp"
 
 namespace archload::host {
 namespace {

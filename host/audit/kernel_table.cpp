@@ -1,10 +1,9 @@
-#include "audit/census.hpp"
+#include "audit/kernel_table.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <deque>
 #include <future>
-#include <map>
 #include <mutex>
 #include <thread>
 #include <tuple>
@@ -12,20 +11,20 @@
 #include <utility>
 
 #include "audit/package.hpp"
-#include "audit/unpacker.hpp"
 #include "binary/limits.hpp"
-#include "select/coverage.hpp"
+#include "cuda/coverage.hpp"
+#include "images/unpacker.hpp"
 
 namespace archload::host::audit {
 namespace {
 
 constexpr unsigned kMostThreads = 16;
 
-struct Sighting {
+struct SeenKernel {
   std::vector<KernelState> states;
   bool has_body = false;
 };
-using Sightings = std::unordered_map<std::string, Sighting>;
+using SeenKernels = std::unordered_map<std::string, SeenKernel>;
 
 struct Pick {
   const Image* image = nullptr;
@@ -100,63 +99,34 @@ class Counter {
   }
 
   void finish() {
-    Census census{.unread_images = unread_images_};
+    KernelTable table{.unread_images = unread_images_};
     for (auto& [name, seen] : std::exchange(all_, {})) {
       for (KernelState& state : seen.states) {
         if (state == KernelState::kEmpty && !seen.has_body) state = KernelState::kPresent;
         if (state == KernelState::kMissing && !library_.facts.code.complete)
           state = KernelState::kUnknown;
       }
-      if (!seen.has_body) census.without_body.insert(name);
-      census.kernels.emplace(name, std::move(seen.states));
+      if (!seen.has_body) table.without_body.insert(name);
+      table.kernels.emplace(name, std::move(seen.states));
     }
-    library_.census = std::move(census);
+    library_.kernel_table = std::move(table);
   }
 
  private:
-  // Leaves out PTX beside the SASS that was compiled from it, and moves picks to that. It has the
-  // same kernels and names them at its start, while PTX must be read to its end.
-  std::vector<const Image*> images_to_read(const Container& container, std::vector<Pick>& picks,
-                                           Unpacker& unpacker) {
-    std::map<Arch, const Image*> sass;
-    for (const Image& image : container.images) {
-      if (image.kind == ImageKind::kSass) sass.emplace(image.arch, &image);
-    }
-    std::vector<const Image*> images;
-    for (const Image& image : container.images) {
-      if (image.borrowed) continue;
-      const auto twin =
-          image.kind == ImageKind::kPtx ? sass.extract(image.arch) : decltype(sass)::node_type();
-      if (!twin || !is_compiled_from(*twin.mapped(), image, unpacker)) {
-        images.push_back(&image);
-        continue;
-      }
-      for (Pick& pick : picks) {
-        if (pick.image == &image) pick.image = twin.mapped();
-      }
-    }
-    return images;
-  }
-
-  bool is_compiled_from(const Image& sass, const Image& ptx, Unpacker& unpacker) {
-    try {
-      return may_unpack(sass) && unpacker.source_capability_of(sass) == ptx.arch.capability;
-    } catch (const BadFile&) {
-      return false;
-    }
-  }
-
-  Sightings look_into(const Container& container, size_t threads, Reader& own) {
+  SeenKernels look_into(const Container& container, size_t threads, Reader& own) {
     std::vector<Pick> picks;
     picks.reserve(targets_.size());
     for (const Target& target : targets_) picks.push_back(pick_image(container, target));
-    const std::vector<const Image*> images = images_to_read(container, picks, own.of(library_));
+    std::vector<const Image*> images;
+    for (const Image& image : container.images) {
+      if (!image.borrowed) images.push_back(&image);
+    }
     std::vector<std::optional<std::vector<Kernel>>> contents(images.size());
     share_out(images.size(), threads, own, [&](size_t index, Reader& reader) {
       contents[index] = read(*images[index], reader.of(library_));
     });
 
-    Sightings sightings;
+    SeenKernels kernels_seen;
     for (size_t index = 0; index < images.size(); ++index) {
       const Image* image = images[index];
       std::optional<std::vector<Kernel>>& kernels = contents[index];
@@ -166,7 +136,7 @@ class Counter {
         continue;
       }
       for (Kernel& kernel : *kernels) {
-        Sighting& seen = sightings[std::move(kernel.name)];
+        SeenKernel& seen = kernels_seen[std::move(kernel.name)];
         seen.states.resize(picks.size(), KernelState::kMissing);
         seen.has_body = seen.has_body || !kernel.empty;
         for (size_t target = 0; target < picks.size(); ++target) {
@@ -175,13 +145,13 @@ class Counter {
         }
       }
     }
-    for (auto& [name, seen] : sightings) {
+    for (auto& [name, seen] : kernels_seen) {
       for (size_t target = 0; target < picks.size(); ++target) {
         KernelState& state = seen.states[target];
         if (picks[target].in_doubt) state = std::min(state, KernelState::kUnknown);
       }
     }
-    return sightings;
+    return kernels_seen;
   }
 
   bool may_unpack(const Image& image) {
@@ -203,11 +173,11 @@ class Counter {
   }
 
   // A template's kernel can be in several containers.
-  void merge(Sightings sightings) {
+  void merge(SeenKernels kernels_seen) {
     const std::lock_guard lock(mutex_);
-    all_.merge(sightings);
-    for (const auto& [name, again] : sightings) {
-      Sighting& seen = all_.at(name);
+    all_.merge(kernels_seen);
+    for (const auto& [name, again] : kernels_seen) {
+      SeenKernel& seen = all_.at(name);
       seen.has_body = seen.has_body || again.has_body;
       for (size_t target = 0; target < seen.states.size(); ++target) {
         seen.states[target] = std::min(seen.states[target], again.states[target]);
@@ -222,13 +192,13 @@ class Counter {
   std::atomic<uint64_t> unpacked_bytes_ = 0;
   std::atomic<uint64_t> name_bytes_ = 0;
   std::mutex mutex_;
-  Sightings all_;
+  SeenKernels all_;
 };
 
 }  // namespace
 
-void take_censuses(std::vector<Library>& libraries, const std::vector<Target>& targets,
-                   const std::function<void()>& carry_on) {
+void list_kernels(std::vector<Library>& libraries, const std::vector<Target>& targets,
+                  const std::function<void()>& carry_on) {
   std::deque<Counter> counters;
   std::vector<std::pair<Counter*, const Container*>> tasks;
   for (Library& library : libraries) {
@@ -246,9 +216,9 @@ void take_censuses(std::vector<Library>& libraries, const std::vector<Target>& t
   for (Counter& counter : counters) counter.finish();
 }
 
-Strings kernels_in_state(const Census& census, size_t target, KernelState state) {
+Strings kernels_in_state(const KernelTable& table, size_t target, KernelState state) {
   Strings names;
-  for (const auto& [name, states] : census.kernels) {
+  for (const auto& [name, states] : table.kernels) {
     if (states[target] == state) names.push_back(name);
   }
   return names;

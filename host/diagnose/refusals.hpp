@@ -4,8 +4,8 @@
 #include <string>
 
 #include "base/verdict.hpp"
+#include "dependencies/chain.hpp"
 #include "os/loader_errors.hpp"
-#include "select/dependencies.hpp"
 
 namespace archload::host {
 

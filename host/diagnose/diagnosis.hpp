@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/verdict.hpp"
-#include "select/dependencies.hpp"
+#include "dependencies/chain.hpp"
 
 namespace archload::host {
 

@@ -1,4 +1,4 @@
-#include "select/diagnosis.hpp"
+#include "diagnose/diagnosis.hpp"
 
 #include <fmt/core.h>
 
@@ -6,10 +6,10 @@
 #include "cuda/catalog.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/libraries.hpp"
+#include "diagnose/pytorch.hpp"
 #include "os/files.hpp"
 #include "os/links.hpp"
 #include "os/loader.hpp"
-#include "select/pytorch.hpp"
 
 namespace archload::host {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/package.hpp"
-#include "select/system.hpp"
+#include "dependencies/system.hpp"
 
 namespace archload::host::audit {
 

@@ -22,7 +22,7 @@ constexpr const char* kernel_state_name(KernelState state) {
   return kNames[static_cast<int>(state)];
 }
 
-struct Census {
+struct KernelTable {
   // By mangled name, with a state for each target. Only the image that the driver picks counts.
   std::map<std::string, std::vector<KernelState>> kernels{};
   std::set<std::string> without_body{};  // those that are empty in every image
@@ -33,10 +33,10 @@ struct Library;
 
 // Gives one to each library that has device code. `carry_on` is called often, from several threads,
 // and may throw. Throws UnreadableFile.
-void take_censuses(std::vector<Library>& libraries, const std::vector<Target>& targets,
-                   const std::function<void()>& carry_on);
+void list_kernels(std::vector<Library>& libraries, const std::vector<Target>& targets,
+                  const std::function<void()>& carry_on);
 
 // The mangled names of the kernels that are in this state on the target of that index.
-Strings kernels_in_state(const Census& census, size_t target, KernelState state);
+Strings kernels_in_state(const KernelTable& table, size_t target, KernelState state);
 
 }  // namespace archload::host::audit

@@ -1,7 +1,7 @@
 // A process holds one library of each name, so a file may not get the one that it ships with.
 #pragma once
 
-#include "select/dependencies.hpp"
+#include "dependencies/chain.hpp"
 
 namespace archload::host {
 

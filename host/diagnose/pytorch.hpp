@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/verdict.hpp"
-#include "select/dependencies.hpp"
+#include "dependencies/chain.hpp"
 
 namespace archload::host {
 
