@@ -1,4 +1,4 @@
-# archload_add_plugin(NAME SOURCES file... [GPU_ONLY]
+# archload_add_plugin(NAME SOURCES file... [CPU ON|OFF] [GPU_ONLY]
 #   [EXCLUDE sm90|sm100|generic...] [MIN_ARCH 80] [TAG cu13] [CUDA_RUNTIME static|shared]
 #   [CUDA_SOURCES file...] [INCLUDE_DIRECTORIES dir...] [DEFINITIONS def...]
 #   [CUDA_OPTIONS option...] [LIBRARIES library...]
@@ -33,7 +33,7 @@ endfunction()
 macro(_archload_parse function positional flags values lists)
   set(shared_lists SOURCES CUDA_SOURCES INCLUDE_DIRECTORIES DEFINITIONS CUDA_OPTIONS LIBRARIES)
   cmake_parse_arguments(PARSE_ARGV ${positional} arg
-    "${flags}" "TAG;CUDA_RUNTIME;${values}" "${shared_lists};${lists}")
+    "${flags}" "TAG;CUDA_RUNTIME;CPU;${values}" "${shared_lists};${lists}")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "${function}(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -66,9 +66,15 @@ function(_archload_add_plugin name)
     set(arg_INSTALL_ROOT lib/archload)
   endif()
 
+  if(arg_GPU_ONLY AND arg_CPU)
+    message(FATAL_ERROR "archload_add_plugin(${name}): GPU_ONLY and CPU ON exclude each other")
+  elseif(arg_GPU_ONLY)
+    set(arg_CPU OFF)
+  endif()
+
   add_custom_target(${plugin})
   foreach(keyword IN LISTS shared_lists ITEMS
-      TAG CUDA_RUNTIME MIN_ARCH OUTPUT_ROOT INSTALL_ROOT GPU_ONLY)
+      TAG CUDA_RUNTIME MIN_ARCH OUTPUT_ROOT INSTALL_ROOT CPU)
     set_property(TARGET ${plugin} PROPERTY ARCHLOAD_${keyword} "${arg_${keyword}}")
   endforeach()
 
@@ -86,7 +92,7 @@ function(_archload_add_plugin name)
 endfunction()
 
 function(archload_add_variant name folder)
-  _archload_parse(archload_add_variant 2 "" "MATH;CPU" ARCHITECTURES)
+  _archload_parse(archload_add_variant 2 "" MATH ARCHITECTURES)
   if(NOT TARGET ${plugin})
     message(FATAL_ERROR "archload_add_variant(${name}): call archload_add_plugin(${name}) first")
   endif()
@@ -108,8 +114,9 @@ function(archload_add_variant name folder)
       message(STATUS "${name}: no ${folder} variant, as it is below MIN_ARCH or unknown to nvcc")
       return()
     endif()
-  elseif(folder STREQUAL "generic" AND arg_CPU)
+  elseif(folder STREQUAL "generic" AND (arg_CPU OR arg_CPU STREQUAL ""))
     set(with_cuda FALSE)
+    set(arg_CPU ON)
     set(sources ${arg_SOURCES})
     if(cuda_files)
       message(STATUS "${name}: the generic variant has CPU code alone, as it is built without nvcc")
@@ -135,10 +142,6 @@ function(archload_add_variant name folder)
   _archload_configure_variant()
   if(with_cuda)
     _archload_configure_cuda()
-    # The guard needs --wrap, which Microsoft's linker lacks.
-    if(cpu_is_assumed AND NOT MSVC)
-      _archload_guard_launches()
-    endif()
   endif()
 
   add_dependencies(${plugin} ${target})
@@ -172,11 +175,13 @@ macro(_archload_fill_variant_defaults)
   elseif(NOT arg_MATH MATCHES "^(fast|precise)$")
     message(FATAL_ERROR "${name}: MATH is fast or precise, not '${arg_MATH}'")
   endif()
-  get_property(gpu_only TARGET ${plugin} PROPERTY ARCHLOAD_GPU_ONLY)
-  set(cpu_is_assumed FALSE)
-  if(NOT DEFINED arg_CPU AND NOT gpu_only AND folder MATCHES "^(sm100|generic)$")
-    set(arg_CPU ON)
-    set(cpu_is_assumed TRUE)
+  # Empty where nobody has said: only a build without CUDA is then known to be safe on the CPU.
+  if(NOT DEFINED arg_CPU)
+    set(arg_CPU "")
+    if(folder MATCHES "^(sm100|generic)$")
+      get_property(said TARGET ${plugin} PROPERTY ARCHLOAD_CPU)
+      set(arg_CPU "${said}")
+    endif()
   endif()
   if(NOT arg_CUDA_RUNTIME)
     set(arg_CUDA_RUNTIME static)
@@ -202,7 +207,8 @@ function(_archload_configure_variant)
     C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
   target_include_directories(${target} PRIVATE ${arg_INCLUDE_DIRECTORIES})
   target_compile_definitions(${target} PRIVATE ${arg_DEFINITIONS}
-    $<$<STREQUAL:${arg_MATH},fast>:ARCHLOAD_FAST_MATH> $<$<NOT:$<BOOL:${arg_CPU}>>:ARCHLOAD_NO_CPU>)
+    $<$<STREQUAL:${arg_MATH},fast>:ARCHLOAD_FAST_MATH>
+    $<IF:$<BOOL:${arg_CPU}>,ARCHLOAD_WITH_CPU,ARCHLOAD_NO_CPU>)
   target_link_libraries(${target} PRIVATE archload::plugin ${arg_LIBRARIES})
   if(MSVC)
     # Each of these lets the compiler drop the records that no code refers to.
@@ -237,20 +243,4 @@ function(_archload_configure_cuda)
   target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
   set_target_properties(${target} PROPERTIES
     CUDA_ARCHITECTURES OFF CUDA_RUNTIME_LIBRARY ${arg_CUDA_RUNTIME})
-endfunction()
-
-# Nobody said that this variant has CPU code, so an op that launches on CPU tensors is stopped.
-function(_archload_guard_launches)
-  set(suffix cu)
-  if(CMAKE_CXX_COMPILER_LOADED)
-    set(suffix cpp)
-  endif()
-  set(source "${CMAKE_CURRENT_BINARY_DIR}/archload_launch_guard.${suffix}")
-  file(CONFIGURE OUTPUT "${source}" CONTENT "#include <archload/detail/launch_guard.hpp>\n")
-  target_sources(${target} PRIVATE "${source}")
-  target_compile_definitions(${target} PRIVATE ARCHLOAD_GUARD_LAUNCHES)
-  foreach(function __cudaPushCallConfiguration cudaLaunchKernel cudaLaunchKernelExC
-      cudaLaunchCooperativeKernel cudaMemcpy cudaMemcpyAsync)
-    target_link_options(${target} PRIVATE LINKER:--wrap=${function})
-  endforeach()
 endfunction()

@@ -16,7 +16,7 @@ endif()
 file(GLOB core_sources CONFIGURE_DEPENDS base/*.cpp os/*.cpp os/${system}/*.cpp
   declarations/*.cpp binary/*.cpp
   cuda/*.cpp cuda/${system}/*.cpp dependencies/*.cpp dependencies/${system}/*.cpp diagnose/*.cpp
-  select/*.cpp ${jit_sources} load/*.cpp)
+  select/*.cpp ${jit_sources} load/*.cpp pytorch/*.cpp)
 add_library(archload_core STATIC ${core_sources})
 target_compile_features(archload_core PUBLIC cxx_std_20)
 target_compile_definitions(archload_core PUBLIC ARCHLOAD_VERSION_TEXT="${PROJECT_VERSION}")

@@ -21,6 +21,7 @@ import archload
 import archload.ops
 
 Sampler = Callable[[], float]
+CHAIN = 100
 
 
 def compare(title: str, ours: Sampler, peer_name: str, peer: Sampler, rounds: int) -> None:
@@ -66,11 +67,10 @@ def compare_no_ops(device: str) -> None:
 
     plugin = archload.open("no_op", sources=Path(__file__).with_name("no_op.cu"))
     tensors = {name: torch.zeros(4, device=device) for name in "abc"}
-    ours, theirs = (
-        host_time("f(a, b, c)", 10_000, f=function, **tensors)
-        for function in (plugin.no_op, tvm_ffi.get_global_func("testing.nop"))
-    )
-    compare(f"no-op with three {device} tensors", ours, "apache-tvm-ffi", theirs, 51)
+    theirs = host_time("f(a, b, c)", 10_000, f=tvm_ffi.get_global_func("testing.nop"), **tensors)
+    for title, op in ("no-op", plugin.no_op), ("untracked no-op", plugin.no_op.tracked(False)):
+        ours = host_time("f(a, b, c)", 10_000, f=op, **tensors)
+        compare(f"{title} with three {device} tensors", ours, "apache-tvm-ffi", theirs, 51)
 
     returning = plugin.returning_no_op, peers.tvm_returning_no_op()
     assert all(isinstance(function(tensors["a"]), torch.Tensor) for function in returning)
@@ -91,6 +91,18 @@ def compare_rmsnorms() -> None:
     for call in "rmsnorm(x, w)", "rmsnorm(x, w, out=out)":
         ours = host_time(call, 200, rmsnorm=rmsnorm, x=x, w=weight, out=out)
         compare(f"{call}, 1 x 4096 in bf16", ours, "PyTorch", theirs, 301)
+
+    # A graph of many calls, since entering compiled code has a price of its own, whatever it holds.
+    def chain(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        for _ in range(CHAIN):
+            x = rmsnorm(x, weight)
+        return x
+
+    compiled = torch.compile(chain, fullgraph=True)
+    torch.testing.assert_close(compiled(x, weight), chain(x, weight))
+    whole = host_time("f(x, w)", 2, f=compiled, x=x, w=weight)
+    title = f"rmsnorm(x, w) inside torch.compile, a graph of {CHAIN}"
+    compare(title, lambda: whole() / CHAIN, "eager PyTorch", theirs, 301)
 
 
 def compare_knns() -> None:

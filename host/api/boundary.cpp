@@ -19,9 +19,11 @@ struct LastError {
 
 const os::PerThread<LastError> last_error;
 thread_local const char* last_text = "";
+thread_local archload_status last_status = ARCHLOAD_OK;
 
 archload_status record(archload_status status, const char* text,
                        std::shared_ptr<const Report> report = nullptr) noexcept {
+  last_status = status;
   last_text = "out of memory";
   LastError* const own = last_error.make();
   if (own == nullptr) return status;
@@ -74,6 +76,8 @@ const char* archload_version() { return ARCHLOAD_VERSION_TEXT; }
 void archload_free(char* text) { delete[] text; }
 
 const char* archload_last_error() { return last_text; }
+
+archload_status archload_last_status() { return last_status; }
 
 archload_report* archload_last_report() {
   try {

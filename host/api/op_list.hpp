@@ -6,6 +6,7 @@
 #include <deque>
 #include <vector>
 
+#include "api/parsed_json.hpp"
 #include "declarations/schema.hpp"
 
 namespace archload::host {
@@ -29,10 +30,11 @@ class OpList {
     std::vector<const archload_output_info*>& outputs = output_lists_.emplace_back();
     for (const DeclaredOutput& output : op.outputs) outputs.push_back(describe(output));
     outputs.push_back(nullptr);
-    return &ops_.emplace_back(
-        archload_op_info{sizeof(archload_op_info), op.name.c_str(), op.text.c_str(), args.data(),
-                         outputs.data(), op.result_tag, op.gpu_only ? 1 : 0, op.backward.c_str(),
-                         op.doc.c_str(), op.unreadable.c_str()});
+    return &ops_.emplace_back(archload_op_info{
+        sizeof(archload_op_info), op.name.c_str(), op.text.c_str(), args.data(), outputs.data(),
+        op.result_tag, op.gpu_only ? 1 : 0, op.backward.c_str(), op.doc.c_str(),
+        op.unreadable.c_str(), op.is_random ? 1 : 0, op.is_nondeterministic ? 1 : 0,
+        parsed_.emplace_back(parsed_json(op)).c_str()});
   }
 
   const archload_arg_info* describe(const SchemaArg& arg) {
@@ -61,6 +63,7 @@ class OpList {
   std::deque<archload_list> default_lists_;
   std::deque<archload_output_info> outputs_;
   std::deque<std::vector<const archload_output_info*>> output_lists_;
+  std::deque<std::string> parsed_;
   std::deque<archload_op_info> ops_;
   std::vector<const archload_op_info*> list_;
 };

@@ -5,20 +5,22 @@
 #include "load/binding.hpp"
 #include "load/plugin.hpp"
 #include "os/fork_safety.hpp"
+#include "pytorch/registry.hpp"
 
 using namespace archload::host;
 
 struct archload_plugin {
-  explicit archload_plugin(Request request) : plugin(std::move(request)) {}
+  explicit archload_plugin(Request request)
+      : plugin(std::make_shared<Plugin>(std::move(request))) {}
 
-  mutable Plugin plugin;
+  std::shared_ptr<Plugin> plugin;  // shared with the kernels that a framework holds
   mutable os::Mutex lists_mutex;
   mutable std::map<const Variant*, OpList> lists;  // null: the ops of every variant
 };
 
 namespace {
 
-Plugin& plugin_of(const archload_plugin* handle) { return required(handle, "plugin")->plugin; }
+Plugin& plugin_of(const archload_plugin* handle) { return *required(handle, "plugin")->plugin; }
 
 const Op& op_of(const archload_op* handle) {
   return *reinterpret_cast<const Op*>(required(handle, "op"));
@@ -155,5 +157,17 @@ archload_status archload_scratch_bytes(const archload_op* op, const archload_val
                                        uint64_t* bytes) {
   return with_call_options(args, arg_count, options, [&](const archload_call_options& whole) {
     *required(bytes, "bytes") = op_of(op).scratch_bytes(args, arg_count, whole);
+  });
+}
+
+archload_status archload_fingerprint(const archload_plugin* plugin, char** text) {
+  return guarded([&] { *required(text, "text") = copy_out(plugin_of(plugin).fingerprint()); });
+}
+
+archload_status archload_register_in_pytorch(const archload_plugin* plugin,
+                                             const char* name_space) {
+  return guarded([&] {
+    pytorch::register_kernels(required(plugin, "plugin")->plugin,
+                              required(name_space, "name_space"), record_current_exception);
   });
 }

@@ -50,7 +50,7 @@ void check_host(Checkup& checkup) {
   checkup.json["system"] = os::system_description();
   checkup.json["default_root"] = root;
   checkup.lines = {
-      fmt::format("archload {} (plugin ABI {})", ARCHLOAD_VERSION_TEXT, ARCHLOAD_HOST_ABI_VERSION),
+      fmt::format("archload {} (plugin ABI {})", ARCHLOAD_VERSION_TEXT, ARCHLOAD_ABI_VERSION),
       "System: " + os::system_description(),
       "Default root: " + root + (os::is_folder(root) ? "" : " (does not exist)")};
 }

@@ -15,6 +15,8 @@ struct TemplateFile {
 
 // The template is a working project of this name, which is replaced in its paths and its text.
 constexpr std::string_view kTemplateName = "my_plugin";
+// The least archload that it asks for, which is replaced by this one.
+constexpr std::string_view kTemplateVersion = "0.2.0";
 constexpr TemplateFile kTemplate[] = {
 #include "plugin_template.inc"
 };
@@ -37,7 +39,8 @@ Strings write_project(const std::string& folder, const std::string& name) {
     files.push_back(replace_all(file.path, kTemplateName, name));
     const std::string path = os::join_path(folder, files.back());
     os::make_folders(os::parent_path(path), os::Access::kByUmask);
-    os::write_new_file(path, replace_all(file.content, kTemplateName, name), os::Access::kByUmask);
+    const std::string content = replace_all(file.content, kTemplateVersion, ARCHLOAD_VERSION_TEXT);
+    os::write_new_file(path, replace_all(content, kTemplateName, name), os::Access::kByUmask);
   }
   return files;
 }

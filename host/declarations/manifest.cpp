@@ -69,16 +69,11 @@ std::vector<Schema> parse_ops(const Records& records) {
 
 }  // namespace
 
-bool Manifest::abi_is_served() const { return abi >= 1 && abi <= ARCHLOAD_HOST_ABI_VERSION; }
+bool Manifest::abi_is_served() const { return abi >= 1 && abi <= ARCHLOAD_ABI_VERSION; }
 
 std::string Manifest::unmet_need() const {
-  if (!abi_is_served()) {
-    return fmt::format("has plugin ABI {}, and this host serves up to {}", abi,
-                       ARCHLOAD_HOST_ABI_VERSION);
-  }
-  if (unknown_features.empty()) return "";
-  return fmt::format("needs the feature {}, which this host lacks",
-                     in_quotes(unknown_features[0].substr(0, 200)));
+  if (abi_is_served()) return "";
+  return fmt::format("has plugin ABI {}, and this host serves up to {}", abi, ARCHLOAD_ABI_VERSION);
 }
 
 Manifest parse_manifest(std::string_view section) {
@@ -98,13 +93,7 @@ Manifest parse_manifest(std::string_view section) {
   manifest.has_cpu_code = choice(records, "cpu", "1", "0");
   manifest.cuda = Version::parse(single(records, "cuda"));
   if (!manifest.cuda && single(records, "cuda") != "none") reject_value(records, "cuda");
-  for (auto [record, end] = records.equal_range("needs"); record != end; ++record) {
-    for (const std::string& feature : unknown_features(record->second)) {
-      manifest.unknown_features.push_back(feature);
-    }
-  }
-  // Such a feature may change what the other records mean.
-  if (manifest.unknown_features.empty()) manifest.ops = parse_ops(records);
+  manifest.ops = parse_ops(records);
   return manifest;
 }
 

@@ -21,10 +21,9 @@ struct Manifest {
   bool has_cpu_code = false;
   std::optional<Version> cuda;  // none: built without CUDA
   std::vector<Schema> ops;      // by name
-  Strings unknown_features;     // that it needs
 
   bool abi_is_served() const;
-  // Why this host cannot load it, as "has ..." or "needs ..."; empty if it can.
+  // Why this host cannot load it, as "has ..."; empty if it can.
   std::string unmet_need() const;
   const char* math() const { return fast_math ? "fast" : "precise"; }
 };

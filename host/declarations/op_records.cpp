@@ -3,14 +3,12 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace archload::host {
 namespace {
 
 using Ops = std::map<std::string, Schema>;
-
-constexpr std::string_view kFeatures[] = {"returns", "gpu_only"};
-constexpr std::string_view kGradient = "grad_";
 
 template <class Apply>
 void for_each_record(const Records& records, std::string_view key, Ops& ops, Apply apply) {
@@ -34,76 +32,64 @@ void for_each_record(const Records& records, std::string_view key, Ops& ops, App
   }
 }
 
-// The place in `op` of the tensor whose gradient a name such as "grad_input" stands for.
-std::optional<size_t> gradient_of(const std::string& name, const Schema& op) {
-  if (op.position_of(name) || !name.starts_with(kGradient)) return std::nullopt;
-  const std::optional<size_t> position = op.position_of(name.substr(kGradient.size()));
-  return position && op.args[*position].tag == ARCHLOAD_VALUE_TENSOR ? position : std::nullopt;
+std::vector<Cast> parse_casts(std::string_view text, const Schema& op) {
+  std::vector<Cast> casts;
+  for (const std::string_view piece : split_arguments(text)) {
+    const size_t equals = piece.find('=');
+    if (equals == std::string_view::npos) {
+      fail(ARCHLOAD_INVALID_ARGUMENT, "{} is not like 'x = autocast' or 'x = f32'",
+           in_quotes(piece));
+    }
+    const std::string_view name = trim(piece.substr(0, equals));
+    const std::string_view to = trim(piece.substr(equals + 1));
+    const std::optional<size_t> position = op.position_of(name);
+    if (!position || !op.args[*position].holds_tensors() || op.args[*position].written) {
+      fail(ARCHLOAD_INVALID_ARGUMENT, "{} is not a tensor that the op only reads", in_quotes(name));
+    }
+    casts.push_back({*position, dtype_named(to)});
+    if (casts.back().dtype || to == "autocast") continue;
+    throw UnknownSyntax(fmt::format("the dtype {} is unknown", in_quotes(to)));
+  }
+  return casts;
 }
 
-void check_backward_argument(const Schema& op, const Schema& backward, size_t position) {
-  const SchemaArg& arg = backward.args[position];
-  const auto reject = [&](const std::string& problem) {
-    fail(ARCHLOAD_INVALID_ARGUMENT, "'{}' of {} {}", arg.name, backward.name, problem);
-  };
-  const std::optional<size_t> gradient = gradient_of(arg.name, op);
-  if (gradient && op.output_at(*gradient) == nullptr) {
-    if (backward.output_at(position) == nullptr) reject("is not among what that op returns");
-  } else if (arg.written) {
-    reject("is written, and is no input's gradient");
-  } else if (gradient) {
-    if (arg.tag != ARCHLOAD_VALUE_TENSOR) reject("is a gradient, and no tensor");
-  } else if (const std::optional<size_t> same = op.position_of(arg.name)) {
-    if (op.args[*same].tag != arg.tag) reject("has another type in " + op.name);
-    if (arg.tag == ARCHLOAD_VALUE_TENSOR_LIST)
-      reject("is a list of tensors, which cannot be saved");
-  } else if (!arg.default_value) {
-    reject(fmt::format("is no argument of {}, nor the gradient of one of its tensors", op.name));
-  }
-}
-
-void check_backward(const Schema& op, const Schema& backward) {
-  for (size_t position = 0; position < op.args.size(); ++position) {
-    if (!op.args[position].written || op.output_at(position) != nullptr) continue;
-    fail(ARCHLOAD_INVALID_ARGUMENT, "'{}' is written but not returned, so it can have no gradient",
-         op.args[position].name);
-  }
-  if (!backward.unreadable.empty()) return;
-  for (size_t position = 0; position < backward.args.size(); ++position) {
-    check_backward_argument(op, backward, position);
-  }
-  if (op.outputs.empty() || backward.outputs.empty()) {
-    fail(ARCHLOAD_INVALID_ARGUMENT, "both ops must return tensors");
-  }
+// The place of the argument through which a framework steers the op, if it has one.
+std::optional<size_t> steering_argument(const Schema& op, std::string_view name, uint32_t tag) {
+  const std::optional<size_t> position = op.position_of(name);
+  if (!position || (op.args[*position].tag == tag && !op.args[*position].written)) return position;
+  fail(ARCHLOAD_INVALID_ARGUMENT, "'{}' must be a {} that the op only reads", name, type_name(tag));
 }
 
 }  // namespace
 
-Strings unknown_features(std::string_view list) {
-  Strings features = split_list(list, ", ");
-  std::erase_if(features, [](const std::string& feature) { return contains(kFeatures, feature); });
-  return features;
-}
-
 void apply_op_records(const Records& records, Ops& ops) {
-  for_each_record(records, "op_needs", ops, [](Schema&, std::string_view list) {
-    const Strings unknown = unknown_features(list);
-    if (unknown.empty()) return;
-    throw UnknownSyntax(fmt::format("the feature {} is unknown", in_quotes(unknown[0])));
-  });
   for_each_record(records, "returns", ops,
                   [](Schema& op, std::string_view text) { op.outputs = parse_returns(text, op); });
+  for_each_record(records, "autocast", ops,
+                  [](Schema& op, std::string_view text) { op.casts = parse_casts(text, op); });
+  for_each_record(records, "random", ops, [](Schema& op, std::string_view) {
+    op.is_random = true;
+    op.seed = steering_argument(op, "seed", ARCHLOAD_VALUE_TENSOR);
+  });
+  for_each_record(records, "nondeterministic", ops, [](Schema& op, std::string_view) {
+    op.is_nondeterministic = true;
+    op.deterministic = steering_argument(op, "deterministic", ARCHLOAD_VALUE_BOOL);
+  });
   for_each_record(records, "backward", ops, [&](Schema& op, std::string_view name) {
     const auto backward = ops.find(std::string(name));
     if (backward == ops.end()) {
       fail(ARCHLOAD_INVALID_ARGUMENT, "there is no op {}", in_quotes(name.substr(0, 200)));
     }
-    check_backward(op, backward->second);
+    op.backward_args = match_backward(op, backward->second);
     op.backward = name;
   });
   for_each_record(records, "doc", ops, [](Schema& op, std::string_view text) { op.doc = text; });
-  for_each_record(records, "gpu_only", ops,
-                  [](Schema& op, std::string_view) { op.gpu_only = true; });
+  const auto read_flag = [&](std::string_view key, bool Schema::* flag) {
+    for_each_record(records, key, ops, [flag](Schema& op, std::string_view) { op.*flag = true; });
+  };
+  read_flag("gpu_only", &Schema::gpu_only);
+  read_flag("side_effects", &Schema::has_side_effects);
+  read_flag("any_strides", &Schema::takes_any_strides);
 }
 
 }  // namespace archload::host

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "base/text.hpp"
 #include "declarations/schema.hpp"
 
 namespace archload::host {
@@ -14,8 +13,5 @@ using Records = std::multimap<std::string_view, std::string_view>;
 
 // Throws HostError, naming the op, for a declaration that is wrong.
 void apply_op_records(const Records& records, std::map<std::string, Schema>& ops);
-
-// Those of a comma-separated list that this host lacks.
-Strings unknown_features(std::string_view list);
 
 }  // namespace archload::host

@@ -42,6 +42,7 @@ class OutputParser {
       parse_dtype();
       parse_shape();
     }
+    if (take_word("strided")) parse_layout();
     if (take_word("if")) parse_condition();
     if (take_word("by")) {
       expect("default");
@@ -95,6 +96,13 @@ class OutputParser {
     }
     output_.shape_text = text_since(start);
     expect("]");
+  }
+
+  void parse_layout() {
+    if (!take_word("as")) unexpected();
+    const std::string_view start = rest_;
+    output_.layout_source = tensor();
+    output_.layout_text = " strided as " + text_since(start);
   }
 
   void parse_condition() {

@@ -64,11 +64,13 @@ struct DeclaredOutput {
   archload_dtype dtype{};
   std::optional<ArgReference> dtype_source{};  // a tensor or a dtype, which replaces `dtype`
   std::vector<Sizes> shape{};
+  std::optional<ArgReference> layout_source{};  // the tensor whose order of axes it has in memory
+  std::string layout_text{};
   std::optional<size_t> condition{};  // a bool, or an optional argument
   bool by_default = false;            // a tensor that the caller passes is the op's to check
   bool is_deferred = false;           // the op says its size
 
-  std::string text() const { return dtype_text + "[" + shape_text + "]"; }
+  std::string text() const { return dtype_text + "[" + shape_text + "]" + layout_text; }
 };
 
 // Throws HostError for a mistake, and UnknownSyntax.

@@ -1,5 +1,6 @@
 #include "declarations/schema.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -130,6 +131,12 @@ archload_value Literal::value(archload_list& list) const {
     value.as.list = &(list = {std::ssize(integers), integers.data()});
   }
   return value;
+}
+
+bool Schema::must_be_kept() const {
+  const bool only_checks =
+      result_tag == ARCHLOAD_VALUE_NONE && std::ranges::none_of(args, &SchemaArg::written);
+  return has_side_effects || only_checks || (is_random && !seed);
 }
 
 std::optional<size_t> Schema::position_of(std::string_view arg) const {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "declarations/backward.hpp"
 #include "declarations/returns.hpp"
 
 namespace archload::host {
@@ -37,6 +38,15 @@ struct SchemaArg {
   bool keyword_only = false;
 
   bool operator==(const SchemaArg&) const = default;
+  bool holds_tensors() const {
+    return tag == ARCHLOAD_VALUE_TENSOR || tag == ARCHLOAD_VALUE_TENSOR_LIST;
+  }
+};
+
+// What a tensor becomes under a framework's autocast.
+struct Cast {
+  size_t position = 0;
+  std::optional<archload_dtype> dtype{};  // none: the one that autocast was given
 };
 
 struct Schema {
@@ -50,8 +60,20 @@ struct Schema {
   // From the op's other records.
   std::vector<DeclaredOutput> outputs{};
   std::string backward{};
+  std::vector<BackwardArg> backward_args{};
+  std::vector<Cast> casts{};
   std::string doc{};
   bool gpu_only = false;
+  bool takes_any_strides = false;
+  bool has_side_effects = false;
+  bool is_random = false;
+  bool is_nondeterministic = false;
+  // The places of the arguments through which a framework steers such ops.
+  std::optional<size_t> seed{};
+  std::optional<size_t> deterministic{};
+
+  // Whether a call matters beyond what it makes of its arguments, so that no compiler may drop it.
+  bool must_be_kept() const;
 
   std::optional<size_t> position_of(std::string_view arg) const;
   // Null if that argument is not among the outputs.

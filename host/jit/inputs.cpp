@@ -9,8 +9,6 @@
 namespace archload::host {
 namespace {
 
-constexpr const char* kNeverMatches = "unknown";
-
 // Longer than any file system's clock takes to tick, so that a later edit must change the stamp.
 constexpr std::chrono::seconds kSettledAfter{3};
 

@@ -9,6 +9,8 @@
 
 namespace archload::host {
 
+constexpr const char* kNeverMatches = "unknown";
+
 struct Input {
   std::string digest;
   std::string file;  // as Recipe::locate takes it

@@ -74,13 +74,13 @@ class Job {
     return {Verdict::kOk, detail};
   }
 
-  std::string build() const {
+  Build build() const {
     const os::Turn turn(memory_of(prefix_).building);
     std::optional<CachedBuild> built = cache_.find(recipe_, prefix_);
     if (built) {
       log_debug("{} is in the cache: {}", recipe_.name, printable(built->library));
       mark_used(*built);
-      return built->library;
+      return describe(*built);
     }
     // Kept from one toolchain to the next, so that those who wait don't each try the broken one.
     os::FileLock lock(prefix_ + kLockSuffix);
@@ -89,10 +89,17 @@ class Job {
       built = cache_.find(recipe_, prefix_);
       if (!built) built = compile_and_publish(toolchain);
     });
-    return built->library;
+    return describe(*built);
   }
 
  private:
+  Build describe(const CachedBuild& built) const {
+    Strings parts{os::file_name(prefix_)};
+    for (const Input& input : built.inputs) parts.push_back(input.digest);
+    if (contains(parts, kNeverMatches)) parts.push_back(built.library);
+    return {{Verdict::kOk}, built.library, false, digest_of(join(parts, " "))};
+  }
+
   std::string key() const {
     const int driver_major = target_.gpu && target_.driver ? target_.driver->major : 0;
     const ImageSwitches switches = target_.gpu ? image_switches() : ImageSwitches{};
@@ -195,8 +202,7 @@ Judgement judge_source(const Request& request, const Candidate& candidate, const
 Build load_source(const Request& request, const Candidate& candidate, const Target& target,
                   const std::function<Judgement(const std::string& library)>& load) {
   for (int builds = 0; builds < kMostBuildsPerLoad; ++builds) {
-    Build build =
-        attempt([&] { return Build{{Verdict::kOk}, Job(request, candidate, target).build()}; });
+    Build build = attempt([&] { return Job(request, candidate, target).build(); });
     if (!build.judgement.ok()) return build;
     const std::optional<os::FileIdentity> found = os::identify(build.library);
     build.judgement = load(build.library);

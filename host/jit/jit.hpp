@@ -17,6 +17,8 @@ struct Build {
   Judgement judgement;
   std::string library;    // when the judgement is ok
   bool may_pass = false;  // the failure is not to be remembered, as with a full disk
+  // Of all that went into the library. Its own bytes differ from one build to the next.
+  std::string source_digest{};
 };
 
 // Gives `load` the built library, from the cache if it is there, and returns its judgement. A

@@ -81,16 +81,7 @@ void Outputs::check_given(size_t index) const {
 
 const archload_tensor* Outputs::allocate(size_t index) {
   auto& [type, tensor, strides] = slots_[index];
-  int64_t stride = 1;
-  int64_t bytes = 0;
-  bool is_empty = false;
-  bool overflows = false;
-  for (int axis = type.ndim - 1; axis >= 0; --axis) {
-    strides[axis] = stride;
-    is_empty |= type.shape[axis] == 0;
-    overflows |= __builtin_mul_overflow(stride, std::max<int64_t>(type.shape[axis], 1), &stride);
-  }
-  if (overflows || __builtin_mul_overflow(stride, dtype_bytes(type.dtype), &bytes)) {
+  if (!fill_strides(type, strides)) {
     throw ArgumentError(fmt::format("'{}' would have too many elements, with shape {}", name(index),
                                     shape_text(type.sizes())));
   }
@@ -100,7 +91,8 @@ const archload_tensor* Outputs::allocate(size_t index) {
   const archload_status status =
       allocator_->allocate(allocator_->context, static_cast<uint32_t>(index), &request);
   tensor.data = request.data;
-  if (status == ARCHLOAD_OK && (tensor.data != nullptr || is_empty)) return &tensor;
+  if (status == ARCHLOAD_OK && (tensor.data != nullptr || contains(type.sizes(), 0)))
+    return &tensor;
   throw OutputError(
       status == ARCHLOAD_OK ? ARCHLOAD_OUT_OF_MEMORY : status,
       fmt::format("could not allocate '{}', {}{} on {}", name(index), dtype_name(type.dtype),

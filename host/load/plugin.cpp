@@ -1,5 +1,6 @@
 #include "load/plugin.hpp"
 
+#include "jit/digest.hpp"
 #include "os/log.hpp"
 #include "select/search.hpp"
 #include "select/selection.hpp"
@@ -121,19 +122,36 @@ Report Plugin::explain(const Target& target) const {
   return with_untried(select(request_, loader, host_, target, Mode::kPredict));
 }
 
-std::vector<Schema> Plugin::declared_ops() {
-  std::vector<Schema> ops;
+template <class Visit>
+void Plugin::for_each_compiled(Visit visit) const {
   // For the CPU, the tiers between them reach every variant folder.
   search(request_, PluginLoader(), host_, Target{}, [&](const Candidate& candidate) {
     if (candidate.tier == Tier::kSource || request_.disabled) return false;
     const std::optional<Manifest> manifest = Variant::facts_of(candidate.path).manifest;
-    if (!manifest || manifest->name != request_.name) return true;
-    for (const Schema& op : manifest->ops) {
-      if (find_op(ops, op.name) == nullptr) ops.push_back(op);
-    }
+    if (manifest && manifest->name == request_.name) visit(candidate, *manifest);
     return true;
   });
+}
+
+std::vector<Schema> Plugin::declared_ops() {
+  std::vector<Schema> ops;
+  for_each_compiled([&](const Candidate&, const Manifest& manifest) {
+    for (const Schema& op : manifest.ops) {
+      if (find_op(ops, op.name) == nullptr) ops.push_back(op);
+    }
+  });
   return ops.empty() ? load({ARCHLOAD_DEVICE_ANY, 0}).variant->ops() : ops;
+}
+
+std::string Plugin::fingerprint() {
+  Strings parts;
+  for_each_compiled([&](const Candidate& candidate, const Manifest&) {
+    parts.push_back(candidate.variant + " " + Variant::digest_of_code(candidate.path));
+  });
+  if (parts.empty()) parts.push_back(load({ARCHLOAD_DEVICE_ANY, 0}).source_digest);
+  parts.push_back(fmt::format("{} {} {} {}", request_.precise, request_.strict, request_.variant,
+                              join(request_.required_ops, ",")));
+  return digest_of(join(parts, "\n"));
 }
 
 const Op& Plugin::op(const std::string& name) {

@@ -39,11 +39,17 @@ class Plugin {
   // The ops of every compiled variant, from their manifests. Loads only if there is none.
   std::vector<Schema> declared_ops();
 
+  // A digest of those variants, and of the options that choose among them.
+  std::string fingerprint();
+
   const Op& op(const std::string& name);
 
  private:
   std::unique_ptr<Loaded> select_and_load(std::optional<archload_device> device,
                                           const Target& target);
+  // Gives `visit` each compiled variant, whichever device it is for.
+  template <class Visit>
+  void for_each_compiled(Visit visit) const;
   std::vector<Schema> schemas_in_use() const;
   Report no_such_device(const HostError& error) const;
   void warn_once(const Report& report);

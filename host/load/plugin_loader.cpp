@@ -9,6 +9,7 @@ Judgement PluginLoader::try_source(const Candidate& source, const Demands& deman
   if (mode == Mode::kPredict) return judge_source(demands.request, source, demands.target);
   const Build build = load_source(demands.request, source, demands.target, try_built);
   failure_may_pass_ |= build.may_pass;
+  if (build.judgement.ok() && !loaded_.empty()) loaded_.back().source_digest = build.source_digest;
   return build.judgement;
 }
 

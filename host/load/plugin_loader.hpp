@@ -18,6 +18,7 @@ struct Loaded {
   void* state = nullptr;
   bool fast_math = false;
   bool failure_may_pass = false;
+  std::string source_digest{};  // if it was built on the spot
 };
 
 // This process, where a loaded plugin stays what it was, whatever is on disk now.

@@ -1,6 +1,8 @@
 #include "load/shapes.hpp"
 
 #include <algorithm>
+#include <cstdlib>
+#include <numeric>
 
 #include "base/text.hpp"
 #include "load/arguments.hpp"
@@ -30,6 +32,11 @@ class Evaluator {
       } else {
         for (const int64_t size : several(sizes)) append(type, sizes, size);
       }
+    }
+    type.layout = output_.layout_source ? &tensor(*output_.layout_source) : nullptr;
+    if (type.layout != nullptr && type.layout->ndim != type.ndim) {
+      reject(
+          fmt::format("'{}' has {} dimensions", name(*output_.layout_source), type.layout->ndim));
     }
   }
 
@@ -160,7 +167,41 @@ class Evaluator {
   const archload_value* args_;
 };
 
+// Sorts axes from the outermost in memory. One that is broadcast or has a single element says
+// nothing of the order, and keeps its place.
+void sort_as_in_memory(const archload_tensor& model, std::span<int> axes) {
+  const auto step = [&](int axis) {
+    return model.shape[axis] > 1 ? std::abs(model.strides[axis]) : 0;
+  };
+  for (size_t at = 0; at < axes.size(); ++at) {
+    size_t hole = at;
+    for (size_t before = at; before-- > 0;) {
+      if (step(axes[before]) == 0) continue;
+      if (step(axes[before]) >= step(axes[hole])) break;
+      std::swap(axes[before], axes[hole]);
+      hole = before;
+    }
+  }
+}
+
 }  // namespace
+
+bool fill_strides(const OutputType& type, int64_t* strides) {
+  int axes[ARCHLOAD_MAX_DIMS];
+  std::iota(axes, axes + type.ndim, 0);
+  const archload_tensor* model = type.layout;
+  if (model != nullptr) sort_as_in_memory(*model, {axes, static_cast<size_t>(type.ndim)});
+  int64_t stride = 1;
+  for (int at = type.ndim - 1; at >= 0; --at) {
+    const int axis = axes[at];
+    // Such a stride is never used, but kernels tell layouts apart by it.
+    const bool is_free = model != nullptr && type.shape[axis] == 1 && model->shape[axis] == 1;
+    strides[axis] = is_free ? std::abs(model->strides[axis]) : stride;
+    if (__builtin_mul_overflow(stride, std::max<int64_t>(type.shape[axis], 1), &stride))
+      return false;
+  }
+  return !__builtin_mul_overflow(stride, dtype_bytes(type.dtype), &stride);
+}
 
 void evaluate(const DeclaredOutput& output, const Schema& schema, const archload_value* args,
               OutputType& type) {

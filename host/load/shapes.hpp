@@ -1,4 +1,4 @@
-// The dtype and the shape that a call's arguments give a declared output.
+// The dtype, shape and strides that a call's arguments give a declared output.
 #pragma once
 
 #include <archload/types.h>
@@ -17,6 +17,7 @@ struct OutputType {
   archload_dtype dtype;
   int32_t ndim;
   int64_t shape[ARCHLOAD_MAX_DIMS];
+  const archload_tensor* layout;  // the tensor that it is strided as, or null
 
   std::span<const int64_t> sizes() const { return {shape, static_cast<size_t>(ndim)}; }
 };
@@ -24,6 +25,9 @@ struct OutputType {
 // `args` fit the schema. Throws ArgumentError.
 void evaluate(const DeclaredOutput& output, const Schema& schema, const archload_value* args,
               OutputType& type);
+
+// Strides without gaps, for a type whose sizes are all known. False if its bytes overflow.
+bool fill_strides(const OutputType& type, int64_t* strides);
 
 // "[64, ?]"
 std::string shape_text(std::span<const int64_t> sizes);

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "cuda/driver.hpp"
+#include "jit/digest.hpp"
 #include "load/frame.hpp"
 #include "load/native_library.hpp"
 #include "load/sized.hpp"
@@ -39,12 +40,12 @@ const archload_plugin_table& enter(const os::SharedLibrary& library) {
   const os::ForkGuard guard;  // the entry has a static, whose lock a child would inherit
   auto* entry = library.function<decltype(archload_plugin_entry)>("archload_plugin_entry");
   if (entry == nullptr) fail(ARCHLOAD_UNUSABLE, "does not export archload_plugin_entry");
-  const archload_plugin_table* table = entry(ARCHLOAD_HOST_ABI_VERSION);
+  const archload_plugin_table* table = entry(ARCHLOAD_ABI_VERSION);
   if (table == nullptr) {
-    fail(ARCHLOAD_UNUSABLE, "refused this host, whose plugin ABI is {}", ARCHLOAD_HOST_ABI_VERSION);
+    fail(ARCHLOAD_UNUSABLE, "refused this host, whose plugin ABI is {}", ARCHLOAD_ABI_VERSION);
   }
   if (table->size < kLeastTableSize || table->abi_version < 1 ||
-      table->abi_version > ARCHLOAD_HOST_ABI_VERSION || table->ops == nullptr) {
+      table->abi_version > ARCHLOAD_ABI_VERSION || table->ops == nullptr) {
     fail(ARCHLOAD_UNUSABLE, "returned a table whose size, ABI version or op list makes no sense");
   }
   if (sets_unknown_field(*table)) {
@@ -106,6 +107,15 @@ Variant* Variant::load(const std::string& path, LibraryFacts facts, const String
 LibraryFacts Variant::facts_of(const std::string& path) {
   const Variant* loaded = find_loaded(path);
   return loaded != nullptr ? loaded->facts_ : read_library(path);
+}
+
+std::string Variant::digest_of_code(const std::string& path) {
+  const Variant* loaded = find_loaded(path);
+  if (loaded == nullptr || loaded->identity_ == os::identify(path)) return digest_of_file(path);
+  // Its bytes are gone, and those on disk must not stand for them.
+  const os::FileIdentity old = loaded->identity_.value_or(os::FileIdentity{});
+  return digest_of(fmt::format("{} {} {} {}.{}", path, old.inode, old.size, old.modified_seconds,
+                               old.modified_nanoseconds));
 }
 
 void* Variant::state_for(archload_device device) {

@@ -26,6 +26,9 @@ class Variant {
   // with the old code, even if the file was replaced.
   static LibraryFacts facts_of(const std::string& path);
 
+  // A digest of that code.
+  static std::string digest_of_code(const std::string& path);
+
   const std::vector<Schema>& ops() const { return facts_.manifest->ops; }
   // `op` is one of ops().
   const archload_op_def& definition(const Schema& op) const { return *definitions_.at(op.name); }

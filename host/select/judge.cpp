@@ -31,8 +31,10 @@ Rejection check_manifest(const LibraryFacts& facts, const Request& request) {
 
 Rejection check_cpu_code(const LibraryFacts& facts) {
   if (!facts.manifest || facts.manifest->has_cpu_code) return std::nullopt;
-  return Judgement{Verdict::kNoImage, "has no CPU code, only " + describe_images(facts.code),
-                   "Use a GPU, or install a variant with CPU code, such as generic."};
+  return Judgement{
+      Verdict::kNoImage, "has no CPU code, only " + describe_images(facts.code),
+      "Use a GPU, or install a variant with CPU code. If its ops have some, its author "
+      "says so with CPU ON in CMake."};
 }
 
 Rejection check_gpu_code(const LibraryFacts& facts, const std::string& path, Version gpu,

@@ -46,7 +46,8 @@ Difference difference_between(const HostTensor& tensor, const HostTensor& refere
 std::optional<size_t> first_unequal(const HostTensor& tensor, const HostTensor& reference) {
   const auto unequal = std::ranges::mismatch(tensor.bytes, reference.bytes).in1;
   if (unequal == tensor.bytes.end()) return std::nullopt;
-  return static_cast<size_t>((unequal - tensor.bytes.begin()) / dtype_bytes(tensor.dtype));
+  return static_cast<size_t>((unequal - tensor.bytes.begin()) /
+                             dtype_bytes(stored_dtype(tensor.dtype)));
 }
 
 std::string element_text(const HostTensor& tensor, size_t index) {

@@ -38,12 +38,20 @@ ElementCodec codec_among(DType dtype) {
 
 }  // namespace
 
+DType stored_dtype(DType dtype) {
+  if (dtype.code == ARCHLOAD_DTYPE_COMPLEX) {
+    return {ARCHLOAD_DTYPE_FLOAT, static_cast<uint8_t>(dtype.bits / 2), 1};
+  }
+  return dtype.code > ARCHLOAD_DTYPE_FLOAT8_E4M3FN && dtype != kFloat8E5M2 ? kUInt8 : dtype;
+}
+
 ElementCodec codec_of(DType dtype) {
   return codec_among<bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
-                     Float8E4M3, Float8E5M2, BFloat16, Float16, float, double>(dtype);
+                     Float8E4M3, Float8E5M2, BFloat16, Float16, float, double>(stored_dtype(dtype));
 }
 
 bool is_integral(DType dtype) {
+  dtype = stored_dtype(dtype);
   return dtype.code == ARCHLOAD_DTYPE_INT || dtype.code == ARCHLOAD_DTYPE_UINT || dtype == kBool;
 }
 

@@ -10,7 +10,10 @@ struct ElementCodec {
   void (*write)(void* data, size_t index, double value);
 };
 
-// `dtype` is one of kNamedDTypes.
+// What the elements of one of kNamedDTypes are read as: a complex one as two real ones, and those
+// that floats.hpp lacks as bytes.
+DType stored_dtype(DType dtype);
+
 ElementCodec codec_of(DType dtype);
 
 bool is_integral(DType dtype);

@@ -71,7 +71,7 @@ HostTensor make_tensor(std::string_view text, std::mt19937_64& random) {
   int64_t count = 1;
   for (const int64_t size : tensor.shape) count *= size;
   tensor.bytes.resize(static_cast<size_t>(count * dtype_bytes(tensor.dtype)));
-  fill(tensor, parse_range(text, tensor.dtype), random);
+  fill(tensor, parse_range(text, stored_dtype(tensor.dtype)), random);
   return tensor;
 }
 
@@ -113,7 +113,9 @@ void run_generator(archload_op_fn generate, Arguments& arguments) {
 
 }  // namespace
 
-size_t HostTensor::count() const { return bytes.size() / static_cast<size_t>(dtype_bytes(dtype)); }
+size_t HostTensor::count() const {
+  return bytes.size() / static_cast<size_t>(dtype_bytes(stored_dtype(dtype)));
+}
 
 Arguments make_arguments(const Schema& schema, const archload_example& example) {
   const auto given = parse_assignments(schema, example.args);

@@ -32,6 +32,9 @@ ARCHLOAD_API void archload_free(char* text);
 /* This thread's last failure, valid until its next one. The first line is the cause. */
 ARCHLOAD_API const char* archload_last_error(void);
 
+/* Its status, for a failure that reached the caller as a framework's exception. */
+ARCHLOAD_API archload_status archload_last_status(void);
+
 /* The report behind this thread's last failure, or NULL if it has none. The caller frees it. */
 ARCHLOAD_API archload_report* archload_last_report(void);
 
@@ -143,6 +146,10 @@ typedef struct archload_op_info {
   const char* backward; /* the op that gives its gradients, or "" */
   const char* doc;
   const char* unreadable; /* why this host cannot call it, or "" */
+  int32_t random;
+  int32_t nondeterministic;
+  /* JSON for a framework's bridge: sizes as trees, gradients and casts. See docs/abi.md. */
+  const char* parsed;
 } archload_op_info;
 
 /* The ops that serve a device, loading its variant. For ARCHLOAD_DEVICE_ANY, those of every
@@ -177,8 +184,9 @@ ARCHLOAD_API archload_status archload_call(const archload_op* op, const archload
 typedef struct archload_allocator {
   uint32_t size;
   /* Sets `tensor->data` to memory for the op's output number `index`. The host has filled in the
-   * rest, with row-major strides; the shape and the strides last until this returns. The memory is
-   * the caller's to free, even if the call then fails. */
+   * rest. The strides leave no gaps, and are row-major unless the op declares a layout; they and
+   * the shape last until this returns. The memory is the caller's to free, even if the call fails.
+   */
   archload_status (*allocate)(void* context, uint32_t index, archload_tensor* tensor);
   void* context;
 } archload_allocator;
@@ -196,6 +204,17 @@ ARCHLOAD_API archload_status archload_scratch_bytes(const archload_op* op,
                                                     const archload_value* args, size_t arg_count,
                                                     const archload_call_options* options,
                                                     uint64_t* bytes);
+
+/* ---- Frameworks ---- */
+
+/* Hexadecimal digits that change with the plugin's code, its declarations and the options that
+ * choose among its variants. Reads every variant; a plugin that exists only as source is built. */
+ARCHLOAD_API archload_status archload_fingerprint(const archload_plugin* plugin, char** text);
+
+/* Adds a kernel for each op to the dispatcher of the libtorch that is loaded, 2.11 or later. They
+ * serve the compiled graphs that call the plugin as torch.ops.NAMESPACE, and outlive the handle. */
+ARCHLOAD_API archload_status archload_register_in_pytorch(const archload_plugin* plugin,
+                                                          const char* name_space);
 
 /* ---- Python extension modules ---- */
 

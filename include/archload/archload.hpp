@@ -178,6 +178,11 @@ class Plugin {
     return {handle_, op};
   }
 
+  // For compiled PyTorch graphs that call this plugin as torch.ops.NAMESPACE.
+  void register_in_pytorch(const std::string& name_space) const {
+    throw_if_failed(archload_register_in_pytorch(handle(), name_space.c_str()));
+  }
+
   const archload_plugin* handle() const { return handle_.get(); }
 
  private:

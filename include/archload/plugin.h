@@ -9,18 +9,8 @@
  *   read a later field only if the size covers it. Other structs never change. A host refuses an op
  *   or a table that sets a field which it does not know.
  * - New value tags, status codes and manifest keys can appear. Readers skip keys they don't know.
- * - A plugin declares the least version that it needs, and a host serves every one up to its own.
- *
- * Version 2 adds the features that a plugin can name, so that a host without them refuses it:
- *   #define ARCHLOAD_NEEDS "returns"   before including this, or -DARCHLOAD_NEEDS='"returns"' */
-#define ARCHLOAD_HOST_ABI_VERSION 2
-#ifdef ARCHLOAD_NEEDS
-#define ARCHLOAD_ABI_VERSION 2
-#define ARCHLOAD_NEEDS_TEXT_ "\0needs=" ARCHLOAD_NEEDS
-#else
-#define ARCHLOAD_ABI_VERSION 1
-#define ARCHLOAD_NEEDS_TEXT_ ""
-#endif
+ * - A plugin has the version of its headers, and a host serves every one up to its own. */
+#define ARCHLOAD_ABI_VERSION 3
 
 /* An op's status for CPU tensors when it has only kernels. */
 enum { ARCHLOAD_NO_CPU_CODE = 64 };
@@ -42,8 +32,6 @@ typedef struct archload_frame {
   /* Call before returning a status other than ARCHLOAD_OK. The host copies the message. */
   void (*set_error)(const struct archload_frame* frame, const char* message);
   void* error_context; /* the host's */
-
-  /* From version 2 on. */
 
   /* Where an op whose schema ends in "-> int", "-> float" or "-> bool" puts `as`. */
   archload_value* result;
@@ -121,6 +109,13 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
 #define ARCHLOAD_MATH_TEXT_ "precise"
 #endif
 
+/* A CPU tensor that reaches a kernel ruins the process's CUDA context, and nothing can see every
+ * launch. So a build with CUDA serves the CPU only if its author defines ARCHLOAD_WITH_CPU. */
+#if (defined(ARCHLOAD_WITH_CUDA) || defined(ARCHLOAD_CUDA_VERSION)) && \
+    !defined(ARCHLOAD_WITH_CPU) && !defined(ARCHLOAD_NO_CPU)
+#define ARCHLOAD_NO_CPU 1
+#endif
+
 #ifdef ARCHLOAD_NO_CPU
 #define ARCHLOAD_CPU_TEXT_ "0"
 #else
@@ -135,7 +130,7 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
       "abi=" ARCHLOAD_TEXT(ARCHLOAD_ABI_VERSION) "\0"       \
       "math=" ARCHLOAD_MATH_TEXT_ "\0"                      \
       "cuda=" ARCHLOAD_CUDA_TEXT_ "\0"                      \
-      "cpu=" ARCHLOAD_CPU_TEXT_ ARCHLOAD_NEEDS_TEXT_
+      "cpu=" ARCHLOAD_CPU_TEXT_
 /* clang-format on */
 
 /* A schema reads "scale(Tensor! out, Tensor input, float factor=2, Tensor? bias=None)". The types
@@ -144,14 +139,15 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
 #define ARCHLOAD_DECLARE_OP(variable, schema) \
   ARCHLOAD_IN_MANIFEST static const char variable[] = "op=" schema
 
-/* These go in the file that declares the op, whose name `op` is, as a string. */
+/* Says more of an op, in the file that declares it. All three are strings; docs/abi.md lists the
+ * keys. */
+#define ARCHLOAD_DECLARE(variable, key, op, value) \
+  ARCHLOAD_IN_MANIFEST static const char variable[] = key "=" op ":" value
 #define ARCHLOAD_DECLARE_RETURNS(variable, op, outputs) \
-  ARCHLOAD_IN_MANIFEST static const char variable[] = "returns=" op ":" outputs
+  ARCHLOAD_DECLARE(variable, "returns", op, outputs)
 #define ARCHLOAD_DECLARE_BACKWARD(variable, op, backward_op) \
-  ARCHLOAD_IN_MANIFEST static const char variable[] = "backward=" op ":" backward_op
-#define ARCHLOAD_DECLARE_DOC(variable, op, text) \
-  ARCHLOAD_IN_MANIFEST static const char variable[] = "doc=" op ":" text
-#define ARCHLOAD_DECLARE_GPU_ONLY(variable, op) \
-  ARCHLOAD_IN_MANIFEST static const char variable[] = "gpu_only=" op ":"
+  ARCHLOAD_DECLARE(variable, "backward", op, backward_op)
+#define ARCHLOAD_DECLARE_DOC(variable, op, text) ARCHLOAD_DECLARE(variable, "doc", op, text)
+#define ARCHLOAD_DECLARE_GPU_ONLY(variable, op) ARCHLOAD_DECLARE(variable, "gpu_only", op, "")
 
 #endif /* ARCHLOAD_PLUGIN_H_ */

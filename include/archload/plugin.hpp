@@ -9,10 +9,10 @@
 //   ARCHLOAD_EXAMPLE(scale, "input=f32[64,128]", 1e-6)
 #pragma once
 
-#include <archload/detail/declarations.hpp>
 #include <archload/detail/registry.hpp>
 #include <archload/plugin_args.hpp>
 #include <archload/plugin_helpers.hpp>
+#include <archload/random.hpp>
 
 // Once in a plugin, outside any namespace. `name` is the one that applications open.
 #define ARCHLOAD_PLUGIN(name, version)                                                       \
@@ -20,8 +20,7 @@
   extern "C" const archload_plugin_table* archload_plugin_entry(uint32_t host_abi_version) { \
     if (host_abi_version < ARCHLOAD_ABI_VERSION) return nullptr;                             \
     try {                                                                                    \
-      static const auto table = ::archload::detail::make_table(                              \
-          archload_manifest, ARCHLOAD_ABI_VERSION, host_abi_version);                        \
+      static const auto table = ::archload::detail::make_table(archload_manifest);           \
       return &table;                                                                         \
     } catch (...) {                                                                          \
       return nullptr;                                                                        \
@@ -40,46 +39,45 @@
   static ::archload::detail::RegisteredOp archload_op_##op(                                     \
       archload_record_##op.chars, ::archload::detail::call_op<&op, archload_signature_##op>);
 
-// After ARCHLOAD_OP. The written tensors that callers may leave out, and get back:
-// "values = input.dtype[*input.shape[:-1], k], indices = i64[*input.shape[:-1], k]".
-#define ARCHLOAD_RETURNS(op, outputs)                                                             \
-  static constexpr auto archload_returns_##op =                                                   \
-      ::archload::detail::study_returns(archload_signature_##op, outputs);                        \
-  static_assert(archload_returns_##op.outputs_are_written,                                        \
-                "ARCHLOAD_RETURNS(" #op                                                           \
-                "): each output must be one of the op's MutableTensor or DeferredTensor "         \
-                "parameters: " outputs);                                                          \
-  static_assert(archload_returns_##op.names_are_known,                                            \
-                "ARCHLOAD_RETURNS(" #op                                                           \
-                ") has a name that is neither one of the op's parameters nor a dtype: " outputs); \
-  static_assert(archload_returns_##op.unknown_sizes_are_deferred,                                 \
-                "ARCHLOAD_RETURNS(" #op                                                           \
-                "): a DeferredTensor, and nothing else, has ? among its sizes: " outputs);        \
-  ARCHLOAD_DECLARE_RETURNS(archload_returns_record_##op, #op, outputs);                           \
-  [[maybe_unused]] static const bool archload_relies_##op = archload_op_##op.relies_on_host =     \
-      archload_returns_##op.relies_on_host;
-
-// After both ops' ARCHLOAD_OP. Each parameter of `backward` gets the value that has its name in
-// `op`; grad_OUTPUT gets that output's gradient, and each grad_INPUT is one that it returns.
-#define ARCHLOAD_BACKWARD(op, backward)                                                            \
-  static_assert(::archload::detail::backward_names_match(archload_signature_##op,                  \
-                                                         archload_signature_##backward),           \
-                "ARCHLOAD_BACKWARD(" #op ", " #backward "): each parameter of " #backward          \
-                " without a default must be named as one of " #op "'s, or grad_ and such a name"); \
-  ARCHLOAD_DECLARE_BACKWARD(archload_backward_record_##op, #op, #backward);
-
-// After ARCHLOAD_OP. Python's help() shows the text.
-#define ARCHLOAD_DOC(op, text)                                             \
+// The declarations below follow their op's ARCHLOAD_OP. The host reads their text.
+#define ARCHLOAD_RECORD_(key, op, value)                                   \
   static_assert(archload_signature_##op.param_count <= ARCHLOAD_MAX_ARGS); \
-  ARCHLOAD_DECLARE_DOC(archload_doc_record_##op, #op, text);
+  ARCHLOAD_DECLARE(archload_##key##_record_##op, #key, #op, value);
 
-// After ARCHLOAD_OP. The op is never called for the CPU.
-#define ARCHLOAD_GPU_ONLY(op)                                                             \
-  ARCHLOAD_DECLARE_GPU_ONLY(archload_gpu_only_record_##op, #op);                          \
-  [[maybe_unused]] static const auto archload_gpu_only_##op = archload_op_##op.def.call = \
-      ::archload::detail::call_gpu_op<&op, archload_signature_##op>;
+// The written tensors that callers may leave out, and get back:
+// "values = input.dtype[*input.shape[:-1], k], indices = i64[*input.shape[:-1], k]".
+#define ARCHLOAD_RETURNS(op, outputs) ARCHLOAD_RECORD_(returns, op, outputs)
 
-// After ARCHLOAD_OP. `sizer` has the op's parameters and returns the bytes of scratch it needs.
+// Each parameter of `backward_op` gets the value that has its name in `op`; grad_OUTPUT gets that
+// output's gradient, and each grad_INPUT is one that it returns.
+#define ARCHLOAD_BACKWARD(op, backward_op)                                          \
+  static_assert(archload_signature_##backward_op.param_count <= ARCHLOAD_MAX_ARGS); \
+  ARCHLOAD_RECORD_(backward, op, #backward_op)
+
+// This backward op takes gradients as they come, so none is copied into its output's layout.
+#define ARCHLOAD_ANY_STRIDES(op) ARCHLOAD_RECORD_(any_strides, op, "")
+
+// What tensors are cast to under a framework's autocast: "x = autocast, weight = f32".
+#define ARCHLOAD_AUTOCAST(op, casts) ARCHLOAD_RECORD_(autocast, op, casts)
+
+// The op draws random numbers. Its `Tensor seed`, if left out, comes from the framework's
+// generator.
+#define ARCHLOAD_RANDOM(op) ARCHLOAD_RECORD_(random, op, "")
+
+// The op keeps state, prints or checks, so a compiler must keep every call, in order.
+#define ARCHLOAD_SIDE_EFFECTS(op) ARCHLOAD_RECORD_(side_effects, op, "")
+
+// Equal calls can give different bits. A framework that is told to be deterministic sets the op's
+// `bool deterministic`, or refuses the call if there is none.
+#define ARCHLOAD_NONDETERMINISTIC(op) ARCHLOAD_RECORD_(nondeterministic, op, "")
+
+// Python's help() shows the text.
+#define ARCHLOAD_DOC(op, text) ARCHLOAD_RECORD_(doc, op, text)
+
+// The op is never called for the CPU.
+#define ARCHLOAD_GPU_ONLY(op) ARCHLOAD_RECORD_(gpu_only, op, "")
+
+// `sizer` has the op's parameters and returns the bytes of scratch it needs.
 #define ARCHLOAD_SCRATCH(op, sizer)                                                         \
   [[maybe_unused]] static const auto archload_scratch_##op = archload_op_##op.def.scratch = \
       ::archload::detail::call_sizer<&sizer, archload_signature_##op>;

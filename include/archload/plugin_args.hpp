@@ -86,6 +86,17 @@ class Tensor {
     return true;
   }
 
+  // Whether its elements fill one block of memory, with the axes in any order.
+  bool is_gapless() const {
+    for (int64_t covered = 1; covered < numel();) {
+      int axis = 0;
+      while (axis < ndim() && (raw_->shape[axis] == 1 || raw_->strides[axis] != covered)) ++axis;
+      if (axis == ndim()) return false;
+      covered *= raw_->shape[axis];
+    }
+    return true;
+  }
+
   const void* data() const { return raw_->data; }
 
   // Fails unless T is the tensor's element type.
@@ -208,9 +219,6 @@ class DeferredTensor {
   }
 
   MutableTensor allocate(const int64_t* shape, int ndim) const {
-    if (frame_->size <= offsetof(archload_frame, allocate_output)) {
-      fail(ARCHLOAD_OP_FAILED, "needs a newer archload to allocate '%s'", name_);
-    }
     const archload_tensor* tensor = nullptr;
     const archload_status status = frame_->allocate_output(frame_, position_, shape, ndim, &tensor);
     if (status != ARCHLOAD_OK) fail(status, "could not allocate '%s'", name_);

@@ -37,9 +37,9 @@ void dispatch_dtype(const Tensor& tensor, Body body) {
   archload::dispatch_dtype<Types...>(tensor.dtype(), tensor.name(), body);
 }
 
-// For a contiguous output that is then added to. On a GPU, it is queued on the call's stream.
+// For an output that is then added to. On a GPU, it is queued on the call's stream.
 inline void fill_zero([[maybe_unused]] const Context& call, const MutableTensor& tensor) {
-  tensor.require_contiguous();
+  ARCHLOAD_REQUIRE(tensor.is_gapless(), "'%s' must be contiguous", tensor.name());
   const auto bytes = static_cast<size_t>(tensor.numel() * dtype_bytes(tensor.dtype()));
   if (bytes == 0) return;
 #ifdef ARCHLOAD_WITH_CUDA

@@ -19,7 +19,7 @@ namespace archload {
 // Gives memory on a device, which is freed through the pointer. It may throw.
 using Allocator = std::function<std::shared_ptr<void>(Device device, uint64_t bytes)>;
 
-// A contiguous tensor that was allocated for an op. It can be passed to the next.
+// A tensor that was allocated for an op. It can be passed to the next.
 struct Output {
   std::shared_ptr<void> memory;
   TensorView view;
@@ -96,8 +96,10 @@ class Results {
           allocator ? allocator(tensor->device, bytes) : allocate_on_cpu(tensor->device, bytes);
       tensor->data = memory.get();
       if (results.outputs_.size() <= index) results.outputs_.resize(index + 1);
+      const std::vector<int64_t> strides(tensor->strides, tensor->strides + tensor->ndim);
       results.outputs_[index] =
-          Output{std::move(memory), TensorView(tensor->data, tensor->device, tensor->dtype, shape)};
+          Output{std::move(memory),
+                 TensorView(tensor->data, tensor->device, tensor->dtype, shape, strides)};
       return ARCHLOAD_OK;
     } catch (...) {
       failure = std::current_exception();

@@ -9,6 +9,8 @@ struct __half;
 struct __nv_bfloat16;
 struct __nv_fp8_e4m3;
 struct __nv_fp8_e5m2;
+struct __nv_fp8_e8m0;
+struct __nv_fp4x2_e2m1;
 // NOLINTEND(bugprone-reserved-identifier)
 
 constexpr bool operator==(archload_device a, archload_device b) {
@@ -40,6 +42,8 @@ inline constexpr DType kUInt32{ARCHLOAD_DTYPE_UINT, 32, 1};
 inline constexpr DType kUInt64{ARCHLOAD_DTYPE_UINT, 64, 1};
 inline constexpr DType kFloat8E4M3{ARCHLOAD_DTYPE_FLOAT8_E4M3FN, 8, 1};
 inline constexpr DType kFloat8E5M2{ARCHLOAD_DTYPE_FLOAT8_E5M2, 8, 1};
+inline constexpr DType kFloat8E8M0{ARCHLOAD_DTYPE_FLOAT8_E8M0FNU, 8, 1};
+inline constexpr DType kFloat4E2M1x2{ARCHLOAD_DTYPE_FLOAT4_E2M1FN, 4, 2};  // two values in a byte
 inline constexpr DType kBFloat16{ARCHLOAD_DTYPE_BFLOAT, 16, 1};
 inline constexpr DType kFloat16{ARCHLOAD_DTYPE_FLOAT, 16, 1};
 inline constexpr DType kFloat32{ARCHLOAD_DTYPE_FLOAT, 32, 1};
@@ -63,10 +67,17 @@ inline constexpr NamedDType kNamedDTypes[] = {
     {kUInt64, "uint64", "u64"},
     {kFloat8E4M3, "float8_e4m3fn", "e4m3"},
     {kFloat8E5M2, "float8_e5m2", "e5m2"},
+    {kFloat8E8M0, "float8_e8m0fnu", "e8m0"},
+    {kFloat4E2M1x2, "float4_e2m1fn_x2", "e2m1x2"},
+    {{ARCHLOAD_DTYPE_FLOAT8_E4M3FNUZ, 8, 1}, "float8_e4m3fnuz", "e4m3fnuz"},
+    {{ARCHLOAD_DTYPE_FLOAT8_E5M2FNUZ, 8, 1}, "float8_e5m2fnuz", "e5m2fnuz"},
     {kBFloat16, "bfloat16", "bf16"},
     {kFloat16, "float16", "f16"},
     {kFloat32, "float32", "f32"},
     {kFloat64, "float64", "f64"},
+    {{ARCHLOAD_DTYPE_COMPLEX, 32, 1}, "complex32", "c32"},
+    {{ARCHLOAD_DTYPE_COMPLEX, 64, 1}, "complex64", "c64"},
+    {{ARCHLOAD_DTYPE_COMPLEX, 128, 1}, "complex128", "c128"},
 };
 
 constexpr const char* dtype_name(DType dtype) {
@@ -96,6 +107,10 @@ template <>
 struct CudaDType<__nv_fp8_e4m3> : HasDType<kFloat8E4M3> {};
 template <>
 struct CudaDType<__nv_fp8_e5m2> : HasDType<kFloat8E5M2> {};
+template <>
+struct CudaDType<__nv_fp8_e8m0> : HasDType<kFloat8E8M0> {};
+template <>
+struct CudaDType<__nv_fp4x2_e2m1> : HasDType<kFloat4E2M1x2> {};
 
 }  // namespace detail
 

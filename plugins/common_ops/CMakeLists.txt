@@ -13,7 +13,7 @@ if(ARCHLOAD_COMMON_OPS_NATIVE)
 endif()
 
 # Each variant's folder adds its own build, so the defaults are left out here.
-archload_add_plugin(common_ops EXCLUDE sm90 sm100 generic
+archload_add_plugin(common_ops EXCLUDE sm90 sm100 generic CPU ON
   SOURCES ${checks} CUDA_SOURCES ${kernels} INCLUDE_DIRECTORIES .
   DEFINITIONS COMMON_OPS_VERSION="${PROJECT_VERSION}")
 

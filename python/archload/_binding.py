@@ -2,40 +2,61 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Callable
 from typing import Any
 
 from ._errors import InvalidArgumentError
-from ._op import Op, UntrackedOp
+from ._op_info import OpInfo, can_be_left_out
 
-MISSING: Any = object()
+Values = tuple[Any, ...]
+Kwargs = dict[str, Any]
+Run = Callable[..., Any]  # takes one value for each argument, and returns what the op does
+
+_MISSING: Any = object()
+
+
+def as_tuple(results: Any) -> Values:
+    return results if isinstance(results, tuple) else () if results is None else (results,)
+
+
+def as_results(items: list[Any]) -> Any:
+    """None, the only one, or a tuple."""
+    return tuple(items) if len(items) > 1 else items[0] if items else None
 
 
 class Binder:
-    def __init__(self, op: Op) -> None:
-        self.info = op._plugin._info(op.name)
-        self.title = f"{op._plugin.name}.{op.name}"
-        args = self.info.args
+    def __init__(self, plugin_name: str, info: OpInfo) -> None:
+        self.info = info
+        self.title = f"{plugin_name}.{info.name}"
+        self.parsed: dict[str, Any] = json.loads(info._parsed)
+        args = info.args
         self.names = [arg.name for arg in args]
-        self.outputs = [self.names.index(output.name) for output in self.info.outputs]
+        self.outputs = [self.names.index(output.name) for output in info.outputs]
         self.written = [at for at, arg in enumerate(args) if arg.written]
-        self._defaults = tuple(
-            MISSING if arg.required and at not in self.outputs else arg.default
+        self.tensors = [at for at, arg in enumerate(args) if arg.type.startswith("Tensor")]
+        self.seed: int | None = self.parsed["seed"]
+        self.number_seeds = [
+            at
             for at, arg in enumerate(args)
+            if arg.type == "int" and arg.name.rpartition("_")[2] == "seed"
+        ]
+        self.defaults = tuple(
+            arg.default if can_be_left_out(arg, info) else _MISSING for arg in args
         )
-        self._least = max(
-            (at + 1 for at, value in enumerate(self._defaults) if value is MISSING), default=0
+        self.least = max(
+            (at + 1 for at, value in enumerate(self.defaults) if value is _MISSING), default=0
         )
-        self._most = sum(not arg.keyword_only for arg in args)
-        self._op = UntrackedOp(op._plugin, op.name, op._device, op._stream)
+        self.most = sum(not arg.keyword_only for arg in args)
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """One value for each argument. An output that is left out is None."""
+    def bind(self, args: Values, kwargs: Kwargs) -> Values:
+        """One value for each argument. An output or a seed that is left out is None."""
         count = len(args)
-        if not kwargs and self._least <= count <= self._most:
-            return args + self._defaults[count:]
-        if count > self._most:
-            raise self._error(f"takes at most {self._most} arguments by position, not {count}")
-        values = [*args, *self._defaults[count:]]
+        if not kwargs and self.least <= count <= self.most:
+            return args + self.defaults[count:]
+        if count > self.most:
+            raise self._error(f"takes at most {self.most} arguments by position, not {count}")
+        values = [*args, *self.defaults[count:]]
         for name, value in kwargs.items():
             if name not in self.names:
                 raise self._error(f"has no argument {name!r}")
@@ -43,21 +64,27 @@ class Binder:
                 raise self._error(f"{name!r} is given twice")
             values[self.names.index(name)] = value
         for name, value in zip(self.names, values, strict=True):
-            if value is MISSING:
+            if value is _MISSING:
                 raise self._error(f"{name!r} is missing")
         return tuple(values)
 
-    def split(self, values: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The reverse of `bind`."""
-        if self._most == len(values):
-            return values, {}
-        return values[: self._most], dict(
-            zip(self.names[self._most :], values[self._most :], strict=True)
-        )
+    def with_signed_seeds(self, values: Values) -> Values:
+        """Generators give unsigned seeds, and an op takes their 64 bits as an int."""
+        changed = list(values)
+        for at in self.number_seeds:
+            if isinstance(values[at], int) and 2**63 <= values[at] < 2**64:
+                changed[at] = values[at] - 2**64
+        return tuple(changed)
 
-    def run(self, values: tuple[Any, ...]) -> Any:
-        """Calls the op behind PyTorch's back."""
-        return self._op._call(*self.split(values))
+    def by_position(self, op: Callable[..., Any]) -> Run:
+        """The op, as one that takes all of its arguments by position."""
+        if self.most == len(self.names):
+            return op
+        most, keywords = self.most, self.names[self.most :]
+        return lambda *values: op(*values[:most], **dict(zip(keywords, values[most:], strict=True)))
+
+    def refusal(self, place: int, problem: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"{self.title}: {self.names[place]!r} {problem}")
 
     def _error(self, problem: str) -> InvalidArgumentError:
         return InvalidArgumentError(f"{self.title}: {problem}. Its schema is {self.info.schema}")

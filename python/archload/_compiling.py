@@ -1,18 +1,17 @@
-"""Doing real work while torch.compile traces the code around it, without importing PyTorch."""
+"""What code that torch.compile traces needs before PyTorch's bridge is imported."""
 
 from __future__ import annotations
 
+import itertools
 import sys
 from weakref import WeakValueDictionary
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, TypeVar
+    from ._types import OpenPlugin
 
-    Function = TypeVar("Function", bound=Callable[..., None])
-
-_objects: WeakValueDictionary[str, Any] = WeakValueDictionary()
+_plugins: WeakValueDictionary[str, OpenPlugin] = WeakValueDictionary()
+_numbers = itertools.count()
 
 
 def is_compiling() -> bool:
@@ -20,18 +19,12 @@ def is_compiling() -> bool:
     return ask is not None and ask()
 
 
-def runs_while_compiling(function: Function) -> Function:
-    """As torch.compiler.assume_constant_result. The function can take only constants."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
-
-
-def key_of(thing: object) -> str:
-    """A constant from which `find` gets the thing back."""
-    key = str(id(thing))
-    _objects[key] = thing
+def key_of(plugin: OpenPlugin) -> str:
+    """A constant from which `find` gets it back. Compiled code is good while that is the same."""
+    key = str(next(_numbers))
+    _plugins[key] = plugin
     return key
 
 
-def find(key: str) -> Any:
-    return _objects[key]
+def find(key: str) -> OpenPlugin:
+    return _plugins[key]

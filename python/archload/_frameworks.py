@@ -1,4 +1,4 @@
-"""What DLPack leaves out about each framework.
+"""The frameworks that archload knows, and which of them a value belongs to.
 
 A framework is only ever taken from sys.modules, after one of its tensors has turned up.
 """
@@ -6,101 +6,17 @@ A framework is only ever taken from sys.modules, after one of its tensors has tu
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
-from ._devices import CUDA, CUDA_MANAGED
+from ._framework import Framework, Maker, Shape, call_dlpack, in_any_order, numpy_maker
 
-_DLPACK_VERSION = (1, 1)
 _NO_SYNCHRONISATION = -1
-# DLPack's codes for dtypes that NumPy (with ml_dtypes) and older PyTorch hold but will not export.
-_UNEXPORTED_DTYPES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
-
-Shape = tuple[int, ...]
-Maker = tuple[Callable[[Shape, Shape, Any], Any], Any]
-
-
-def _dtype_in(arrays: Any, name: str) -> Any:
-    if not hasattr(arrays, name):
-        raise TypeError(f"{arrays.__name__} has no {name}")
-    return getattr(arrays, name)
-
-
-def _numpy_maker(dtype_name: str) -> Maker:
-    import numpy
-
-    if dtype_name in _UNEXPORTED_DTYPES and "ml_dtypes" not in sys.modules:
-        raise TypeError(f"NumPy has no {dtype_name} until ml_dtypes is imported")
-    return lambda shape, strides, dtype: numpy.empty(shape, dtype), numpy.dtype(dtype_name)
 
 
 def _refuse_jax_tracer(value: object) -> None:
     if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
         raise TypeError("it is a JAX tracer, and ops cannot run under jax.jit, grad or vmap")
-
-
-def _call_dlpack(tensor: Any, stream: int | None) -> object:
-    try:
-        return tensor.__dlpack__(stream=stream, max_version=_DLPACK_VERSION, copy=False)
-    except TypeError:  # a producer from before DLPack 1.0
-        return tensor.__dlpack__() if stream is None else tensor.__dlpack__(stream=stream)
-
-
-class Framework:
-    """Any producer of DLPack. Where it offers the C exchange API, that replaces the methods."""
-
-    always_writable = False
-    immutable = False
-    is_torch = False
-    is_stand_in = False
-
-    def __init__(self, tensor_type: type) -> None:
-        self.package = tensor_type.__module__.partition(".")[0]
-
-    def torch_getters(self, tensor: Any) -> object:
-        return None
-
-    def share(self, tensor: Any, stream: int) -> tuple[object, int | None]:
-        """A DLPack capsule whose data is ready on `stream`, and any dtype code to correct it by."""
-        try:
-            return self.export(tensor, stream), None
-        except (BufferError, RuntimeError):
-            code = _UNEXPORTED_DTYPES.get(str(getattr(tensor, "dtype", "")).removeprefix("torch."))
-            if code is None:
-                raise
-        return self.export(self.view_as_integers(tensor), stream), code
-
-    def view_as_integers(self, tensor: Any) -> object:
-        return tensor.view(f"i{tensor.itemsize}")
-
-    def export(self, tensor: Any, stream: int) -> object:
-        on_gpu = stream != 0 and tensor.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED)
-        return _call_dlpack(tensor, stream if on_gpu else None)
-
-    def current_stream(self, gpu: int) -> int:
-        return 0
-
-    def allocate_on_cpu(self, size: int) -> tuple[int, object] | None:
-        """The address and the owner, or None to use the C heap, as NumPy does."""
-        return None
-
-    def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
-        """The address and the owner of GPU memory for use on `stream`, or on the current one."""
-        raise MemoryError("the tensors' framework offers no allocator for this stream")
-
-    def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
-        """What makes an op's outputs on that GPU or the CPU, and the dtype to pass to it."""
-        if gpu is None and hasattr(like, "__array_interface__"):
-            return _numpy_maker(dtype_name)
-        if not hasattr(like, "__array_namespace__") or stream is not None:
-            raise TypeError(f"{self.package} offers no allocator for it. Pass the output")
-        arrays, device = like.__array_namespace__(), like.device
-
-        def make(shape: Shape, strides: Shape, dtype: Any) -> Any:
-            return arrays.empty(shape, dtype=dtype, device=device)
-
-        return make, _dtype_in(arrays, dtype_name)
 
 
 class Immutable(Framework):
@@ -120,58 +36,12 @@ class Immutable(Framework):
         )
 
 
-class Torch(Framework):
-    always_writable = True
-    is_torch = True
-
-    def __init__(self, tensor_type: Any) -> None:
-        super().__init__(tensor_type)
-        plain = sys.modules["torch"].Tensor.__torch_dispatch__
-        self.is_stand_in = getattr(tensor_type, "__torch_dispatch__", plain) is not plain
-
-    def torch_getters(self, tensor: Any) -> object:
-        from ._torch_getters import find_getters
-
-        return find_getters(tensor)
-
-    def refuse_stand_in(self, tensor: Any) -> None:
-        raise BufferError(f"it is a {type(tensor).__name__}, which only stands for memory")
-
-    def export(self, tensor: Any, stream: int) -> object:
-        # Unlike __dlpack__, this takes parameters, and any current device.
-        return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
-
-    def view_as_integers(self, tensor: Any) -> object:
-        return tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))
-
-    def refuse_unless_plain(self, tensor: Any, address: int) -> None:
-        if tensor.is_conj() or tensor.is_neg():
-            raise BufferError("it is a lazy view. Call resolve_conj() and resolve_neg() first")
-        if address == tensor.storage_offset() * tensor.element_size() and 0 not in tensor.shape:
-            raise BufferError("it has no memory")
-
-    def current_stream(self, gpu: int) -> int:
-        return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
-
-    def allocate_on_cpu(self, size: int) -> tuple[int, object]:
-        torch = sys.modules["torch"]
-        memory = torch.empty(size, dtype=torch.uint8, device="cpu")
-        return memory.data_ptr(), memory
-
-    def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
-        make, dtype = self.maker(None, "uint8", gpu, stream)
-        memory = make((size,), (1,), dtype)
-        return memory.data_ptr(), memory
-
-    def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
-        from ._torch_hooks import maker
-
-        return maker(gpu, stream), _dtype_in(sys.modules["torch"], dtype_name)
-
-
 class Cupy(Framework):
+    # Arrays that another stream may still be using, each with the event that ends that.
+    _in_use: ClassVar[dict[object, Any]] = {}
+
     def export(self, tensor: Any, stream: int) -> object:
-        return _call_dlpack(tensor, _NO_SYNCHRONISATION)
+        return call_dlpack(tensor, _NO_SYNCHRONISATION)
 
     def current_stream(self, gpu: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
@@ -192,28 +62,40 @@ class Cupy(Framework):
 
     def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
         if gpu is None:
-            return _numpy_maker(dtype_name)
+            return numpy_maker(dtype_name)
         cupy = sys.modules["cupy"]
 
-        def make(shape: Shape, strides: Shape, dtype: Any) -> Any:
+        def empty(shape: Shape, dtype: Any) -> Any:
             with cupy.cuda.Device(gpu), self.stream_object(gpu, stream):
                 return cupy.empty(shape, dtype)
 
-        return make, _numpy_maker(dtype_name)[1]
+        return in_any_order(empty, cupy.transpose), numpy_maker(dtype_name)[1]
+
+    def draw_seed(self, like: Any, stream: int | None) -> object:
+        with like.device, self.stream_object(like.device.id, stream):
+            return sys.modules["cupy"].random.randint(2**63 - 1, size=1, dtype="int64")
+
+    def keep_for_stream(self, tensor: Any, stream: int) -> None:
+        with tensor.device:
+            owner = self.stream_object(tensor.device.id, stream)
+            if stream != 0 and owner.is_capturing():
+                return  # the graph's owner keeps its arrays
+            for key, (event, _) in list(self._in_use.items()):
+                if event.done:
+                    self._in_use.pop(key, None)
+            self._in_use[stream, id(tensor)] = owner.record(), tensor
 
 
-_BY_PACKAGE = {
-    "torch": Torch,
-    "cupy": Cupy,
-    "jax": Immutable,
-    "jaxlib": Immutable,
-    "tensorflow": Immutable,
-}
+_BY_PACKAGE = {"cupy": Cupy, "jax": Immutable, "jaxlib": Immutable, "tensorflow": Immutable}
 
 
 def of(tensor_type: type) -> Framework:
     for base in tensor_type.__mro__:
         package = base.__module__.partition(".")[0]
+        if package == "torch":
+            from ._torch.tensors import Torch
+
+            return Torch(tensor_type)
         if package in _BY_PACKAGE:
             return _BY_PACKAGE[package](tensor_type)
     return Framework(tensor_type)
@@ -238,6 +120,13 @@ def dtype_name(value: Any) -> str | None:
 def is_symbolic(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
+
+
+def holds_torch_values(value: object) -> bool:
+    """Whether it is a tensor or a symbolic number of PyTorch, or a list with one."""
+    tensor_type = getattr(sys.modules.get("torch"), "Tensor", ())
+    items = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(item, tensor_type) or is_symbolic(item) for item in items)
 
 
 def plain_number(value: Any) -> bool | int | float:

@@ -66,14 +66,18 @@ class OpInfo(SimpleNamespace):
     result: str | None
     """The type of the scalar that it returns after its outputs."""
     gpu_only: bool
+    random: bool
+    nondeterministic: bool
     backward: str | None
     doc: str
     unreadable: str | None
     """Why this archload cannot call it."""
+    _parsed: str
 
 
 def _op_info(raw: tuple[Any, ...]) -> OpInfo:
-    op_name, schema, raw_args, raw_outputs, result_tag, gpu_only, backward, doc, unreadable = raw
+    op_name, schema, raw_args, raw_outputs, result_tag, gpu_only, backward, doc, *rest = raw
+    unreadable, random, nondeterministic, parsed = rest
     args = [
         ArgInfo(
             name=name,
@@ -103,9 +107,12 @@ def _op_info(raw: tuple[Any, ...]) -> OpInfo:
         outputs=outputs,
         result=_TYPE_NAMES[result_tag] if result_tag else None,
         gpu_only=gpu_only,
+        random=random,
+        nondeterministic=nondeterministic,
         backward=backward or None,
         doc=doc,
         unreadable=unreadable or None,
+        _parsed=parsed,
     )
 
 
@@ -113,11 +120,9 @@ def list_ops(plugin: _core.Plugin, device: Device) -> list[OpInfo]:
     return [_op_info(raw) for raw in plugin.list_ops(parse_device(device))]
 
 
-def is_made_to_return(info: OpInfo) -> bool:
-    """False for an op that writes its arguments, even if it can allocate them by default."""
-    return bool(info.result or info.backward) or any(
-        not output.by_default for output in info.outputs
-    )
+def can_be_left_out(arg: ArgInfo, info: OpInfo) -> bool:
+    is_drawn = info.random and arg.name == "seed"
+    return not arg.required or is_drawn or any(arg.name == each.name for each in info.outputs)
 
 
 def help_text(info: OpInfo) -> str:
@@ -126,8 +131,8 @@ def help_text(info: OpInfo) -> str:
     for arg in info.args:
         if arg.keyword_only and "*" not in parameters:
             parameters.append("*")
-        default = "=None" if arg.name in outputs else "" if arg.required else f"={arg.default!r}"
-        parameters.append(f"{arg.name}: {arg.type}{default.replace('=', ' = ', 1)}")
+        default = f" = {arg.default!r}" if can_be_left_out(arg, info) else ""
+        parameters.append(f"{arg.name}: {arg.type}{default}")
     results = [*outputs, *filter(None, [info.result])]
     returns = results[0] if len(results) == 1 else f"({', '.join(results)})" if results else "None"
     facts = [
@@ -137,6 +142,7 @@ def help_text(info: OpInfo) -> str:
     ]
     facts += [f"Writes {arg.name}." for arg in info.args if arg.written and arg.name not in outputs]
     facts += [f"Gradients come from {info.backward}."] * bool(info.backward)
+    facts += ["Draws random numbers."] * info.random
     facts += ["Runs on GPUs only."] * info.gpu_only
     signature = f"{info.name}({', '.join(parameters)}) -> {returns}"
     return "\n\n".join(filter(None, [signature, info.doc, "\n".join(facts)]))

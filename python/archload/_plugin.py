@@ -3,29 +3,17 @@
 from __future__ import annotations
 
 from . import _core
-from ._compiling import find, key_of, runs_while_compiling
+from ._compiling import is_compiling, key_of
 from ._devices import parse_device
-from ._errors import Error, NoSuchOpError, UnusableError
-from ._op import Op, TrackedOp
-from ._op_info import OpInfo, is_made_to_return, list_ops
+from ._errors import Error, NoSuchOpError
+from ._op import Op
+from ._op_info import OpInfo, list_ops
 from ._paths import as_list, with_own_site_packages
 from ._report import Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._custom_ops import CustomOp
     from ._types import Device, Paths, Texts
-
-
-# All at once, here and for custom ops, as the compiler reads a dictionary only once in a trace.
-@runs_while_compiling
-def _add_ops_as_attributes(key: str, wanted: str) -> None:
-    plugin = find(key)
-    plugin._info(wanted)
-    for name, info in plugin._declared.items():
-        if not (name.startswith("_") or hasattr(type(plugin), name)):
-            kind = TrackedOp if is_made_to_return(info) else Op
-            plugin.__dict__.setdefault(name, kind(plugin, name))
 
 
 class Plugin:
@@ -40,9 +28,10 @@ class Plugin:
         self._options = options
         self._handle = _core.Plugin(name, options)
         self._declared: dict[str, OpInfo] = {}
-        self._custom_ops: dict[str, CustomOp] = {}
         self._key = key_of(self)
-        self._torch_namespace = "archload_" + name.replace("-", "_")  # where tracing registers ops
+        self._known_fingerprint = ""
+        # Set for a plugin whose traced programs are to run with its later releases too.
+        self._torch_namespace: str | None = None
 
     def available(self, device: Device = None) -> bool:
         """Whether something can serve the device. Runs no plugin code and builds nothing."""
@@ -67,6 +56,10 @@ class Plugin:
 
     def op(self, name: str) -> Op:
         """An op by name. Nothing is read, so a wrong name fails when it is called."""
+        if is_compiling():
+            from ._torch.dynamo import op_named
+
+            return op_named(self._key, name)  # type: ignore[no-any-return]
         return Op(self, name)
 
     def _info(self, name: str) -> OpInfo:
@@ -77,26 +70,19 @@ class Plugin:
             raise NoSuchOpError(f"{self.name} has no op {name!r}. Its ops are: {names}")
         return self._declared[name]
 
-    def _custom_op(self, name: str) -> CustomOp:
-        if unreadable := self._info(name).unreadable:
-            raise UnusableError(f"{self.name}.{name}: needs a newer archload: {unreadable}")
-        if not self._custom_ops:
-            from ._registration import custom_ops_for
-
-            self._custom_ops = custom_ops_for(self)
-        return self._custom_ops[name]
-
-    def _selects_like(self, other: Plugin) -> bool:
-        # site_packages follows sys.path, which can grow between two equal calls of open.
-        ignored = {"site_packages": None}
-        return self._options | ignored == other._options | ignored
+    def _fingerprint(self) -> str:
+        self._known_fingerprint = self._known_fingerprint or self._handle.fingerprint()
+        return self._known_fingerprint
 
     def __getattr__(self, name: str) -> Op:
         # Copying, pickling and notebooks probe for such names, which must not start a search.
         if name.startswith("_"):
             raise AttributeError(name)
-        _add_ops_as_attributes(self._key, name)
-        op: Op = self.__dict__[name]
+        op = self.op(name)
+        # The compiler has just made it a condition of its code that there is no such attribute.
+        if not is_compiling():
+            self._info(name)
+            self.__dict__[name] = op
         return op
 
     def __reduce__(self) -> tuple[object, ...]:

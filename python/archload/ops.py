@@ -96,7 +96,7 @@ _apply_token_bitmask_inplace = plugin.op("apply_token_bitmask_inplace").tracked(
 
 def _setting(value: Any, unused: float) -> tuple[Any, Any]:
     """A tensor or a number, as the op's two arguments for it."""
-    if not hasattr(value, "ndim"):
+    if isinstance(value, (int, float)) or not hasattr(value, "ndim"):
         return None, value
     # One value in the CPU's memory serves any device. Reading one from a GPU would wait for it.
     if value.ndim == 0 and str(getattr(value, "device", "cpu")) == "cpu":

@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
-from . import _plugin, _registration
+from . import _plugin
 from ._errors import InvalidArgumentError
 from ._plugin import Plugin
+from ._torch import registry
 
 __all__ = ["register"]
 
@@ -28,5 +29,5 @@ def register(plugin: Plugin | str, namespace: str | None = None) -> Any:
     namespace = plugin.name if namespace is None else namespace
     if not (namespace.isidentifier() and namespace.isascii()):
         raise InvalidArgumentError(f"The namespace {namespace!r} is not an identifier.")
-    _registration.register(plugin, namespace)
+    registry.register(plugin, namespace)
     return getattr(torch.ops, namespace)

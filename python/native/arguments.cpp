@@ -117,6 +117,7 @@ void Arguments::fill_with_tensors(List& list, const nb::tuple& items) {
 archload_value Arguments::borrow_tensor(nb::handle object, const TensorType& type,
                                         archload_tensor& tensor) {
   if (type.is_stand_in) type.framework.attr("refuse_stand_in")(object);
+  has_torch_subclass_ |= type.has_torch_function;
   const uint64_t flags = exports_.borrow(object, type, tensor, [this] {
     return is_gpu(leader_device_) ? stream() : stream_.value_or(nullptr);
   });

@@ -47,10 +47,7 @@ class Arguments {
     return listed_torch_tensors_.empty() ? nullptr : listed_torch_tensors_[0];
   }
 
-  // Puts a tensor in the place of a None.
-  void supply(size_t position, const archload_tensor* tensor) {
-    values_[position] = {ARCHLOAD_VALUE_TENSOR, 0, {.tensor = tensor}};
-  }
+  bool has_torch_subclass() const { return has_torch_subclass_; }
 
  private:
   struct List {
@@ -73,6 +70,7 @@ class Arguments {
   Device leader_device_{};
   size_t count_ = 0;
   size_t torch_count_ = 0;
+  bool has_torch_subclass_ = false;
   Exports exports_;
   std::forward_list<List> lists_;
   std::vector<PyObject*> listed_torch_tensors_;

@@ -65,7 +65,11 @@ void set_python_error(const Error& error) {
   }
 }
 
-void bind_errors(nb::module_& /*module*/) {
+void bind_errors(nb::module_& module) {
+  // For a failure that has come through a framework, which kept only its words.
+  module.def("raise_last_error_if_it_says", [](nb::handle message) {
+    if (from_text(archload_last_error()).equal(message)) throw_if_failed(archload_last_status());
+  });
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

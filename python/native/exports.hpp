@@ -20,7 +20,6 @@ class Exports {
   uint64_t borrow(nb::handle object, const TensorType& type, archload_tensor& tensor,
                   Stream stream) {
     if (type.lends) [[likely]] {
-      if (type.torch_getters && type.torch_getters->describe(object, tensor)) return 0;
       if (type.api->lend(object.ptr(), &tensor) != 0) throw nb::python_error();
       return 0;
     }

@@ -1,5 +1,5 @@
-// _core.Op, the base of archload.Op. Calls enter through the type's own slot, since nanobind's
-// dispatch would copy the arguments first.
+// _core.Op, which runs a plain call and hands any other to a method in Python. Calls enter through
+// the type's own slot, since nanobind's dispatch would copy the arguments first.
 #include <string>
 
 #include "arguments.hpp"
@@ -10,32 +10,21 @@
 namespace archload::python {
 namespace {
 
-// Which calls autograd and the tracers get to see, as archload._op.Tracking numbers them.
-enum class Tracking { kNever, kWhenItAllocates, kAlways };
-
-// An op's only output is declared as like(model).
-struct Likeness {
-  size_t output;
-  size_t model;
-};
-
 struct PlacedOp {
   Op op;
   const archload_plugin* plugin;  // which `op` keeps open
   std::string name;
   Placement placement;
-  Tracking tracking;
+  bool is_tracked;
   const archload_op_info* info = nullptr;  // from the first call on
-  std::optional<Likeness> likeness{};
 };
 
 void make_op(PlacedOp* self, const Plugin& plugin, nb::handle name, nb::handle device,
-             nb::handle stream, int tracking) {
+             nb::handle stream, bool is_tracked) {
   Placement placement{to_device(device), std::nullopt};
   if (!stream.is_none()) placement.stream = to_pointer(stream);
   const std::string text = to_text(name);
-  new (self)
-      PlacedOp{plugin.op(text), plugin.handle(), text, placement, static_cast<Tracking>(tracking)};
+  new (self) PlacedOp{plugin.op(text), plugin.handle(), text, placement, is_tracked};
 }
 
 // Null where the call itself will say what is wrong.
@@ -48,19 +37,6 @@ const archload_op_info* look_up(const PlacedOp& op, Device device) {
   throw_if_failed(status);
   while (*info != nullptr && op.name != (*info)->name) ++info;
   return *info;
-}
-
-std::optional<Likeness> find_likeness(const archload_op_info* info) {
-  if (info == nullptr || info->outputs[0] == nullptr || info->outputs[1] != nullptr)
-    return std::nullopt;
-  const archload_output_info& output = *info->outputs[0];
-  for (size_t position = 0; output.condition < 0 && info->args[position] != nullptr; ++position) {
-    const std::string name = info->args[position]->name;
-    if (output.dtype == name + ".dtype" && output.shape == "*" + name + ".shape") {
-      return Likeness{output.position, position};
-    }
-  }
-  return std::nullopt;
 }
 
 nb::object from_scalar(const archload_value& value) {
@@ -82,17 +58,16 @@ class PythonCall {
   nb::object run() {
     if (nb::object served_otherwise = collect(); served_otherwise.is_valid())
       return served_otherwise;
-    if (op_.info == nullptr) {
-      op_.info = look_up(op_, arguments_.device());
-      op_.likeness = find_likeness(op_.info);
-    }
-    const nb::handle torch_tensor = arguments_.first_torch_tensor();
-    if (!torch_tensor.is_valid() || !is_tracked()) return launch();
+    if (op_.info == nullptr) op_.info = look_up(op_, arguments_.device());
+    if (op_.info == nullptr) return launch();
+    const bool is_tracked = op_.is_tracked && arguments_.first_torch_tensor().is_valid();
+    if (is_tracked && is_watched()) return hand_over("_call_watched");
+    if (op_.info->random != 0 && lacks_seed()) return hand_over("_call_with_seed");
+    if (!is_tracked) return launch();
     const TorchApi& torch = torch_api();
-    if (torch.is_watched(torch_tensor)) return hand_over("_call_traced");
     const auto requires_grad = [&](nb::handle tensor) { return torch.requires_grad(tensor); };
     if (arguments_.any_torch_tensor(requires_grad) && torch.is_grad_enabled()) {
-      return hand_over("_call_with_autograd");
+      return hand_over(torch.gradient_route_name);
     }
     nb::object results = launch();
     for (size_t position = 0; op_.info->args[position] != nullptr; ++position) {
@@ -103,14 +78,14 @@ class PythonCall {
   }
 
  private:
-  template <class... More>
-  nb::object hand_over(const char* method, const More&... more) const {
+  template <class Name, class... More>
+  nb::object hand_over(const Name& method, const More&... more) const {
     return self_.attr(method)(nb::handle(positional_),
                               named_ != nullptr ? nb::borrow(named_) : nb::dict(), more...);
   }
 
-  // Returns null, unless a value cannot be passed and archload.Op finds another way to make the
-  // call. If it finds none, it raises an error that names the op and the argument.
+  // Returns null, unless a value cannot be passed and archload._native_op finds another way to make
+  // the call. If it finds none, it raises an error that names the op and the argument.
   nb::object collect() {
     const Py_ssize_t positional_count = PyTuple_Size(positional_);
     positional_count_ = static_cast<size_t>(positional_count);
@@ -147,36 +122,24 @@ class PythonCall {
     return value != nullptr ? value : Py_None;
   }
 
-  bool is_tracked() const {
-    if (op_.info == nullptr || op_.tracking == Tracking::kNever) return false;
-    if (op_.tracking == Tracking::kAlways) return true;
-    for (const archload_output_info* const* output = op_.info->outputs; *output != nullptr;
-         ++output) {
-      if (argument((*output)->position).is_none()) return true;
-    }
-    return false;
+  bool is_watched() const {
+    const TorchApi& torch = torch_api();
+    return arguments_.has_torch_subclass() || torch.is_watching(arguments_.first_torch_tensor()) ||
+           (op_.info->nondeterministic != 0 && torch.must_be_deterministic());
   }
 
-  // The commonest output, made while the GIL is still held. The host would ask for the same.
-  void allocate_early(Outputs& outputs) {
-    const auto [output, model] = *op_.likeness;
-    if (keyword_count_ != 0 || op_.placement.device.type != ARCHLOAD_DEVICE_ANY) return;
-    if (model >= arguments_.count() || output > arguments_.count() ||
-        op_.info->args[output]->keyword_only != 0)
-      return;
-    if (output == arguments_.count()) arguments_.add(nb::none());
-    const archload_value* values = arguments_.values();
-    if (values[output].tag != ARCHLOAD_VALUE_NONE || values[model].tag != ARCHLOAD_VALUE_TENSOR)
-      return;
-    if (const archload_tensor* made = outputs.make_like(*values[model].as.tensor))
-      arguments_.supply(output, made);
+  bool lacks_seed() const {
+    for (size_t position = 0; op_.info->args[position] != nullptr; ++position) {
+      if (op_.info->args[position]->name == std::string_view("seed"))
+        return argument(position).is_none();
+    }
+    return false;
   }
 
   nb::object launch() {
     const Placement& placement = op_.placement;
     Scratch scratch(arguments_.leader(), placement.stream);
     Outputs outputs(arguments_, placement.stream);
-    if (op_.likeness) allocate_early(outputs);
     const archload_call_options options{.size = sizeof options,
                                         .keyword_count = keyword_count_,
                                         .keywords = keywords_,
@@ -199,6 +162,8 @@ class PythonCall {
       throw Error(status, archload_last_error() + (": " + scratch.failure()));
     }
     throw_if_failed(status);
+    if (placement.stream && arguments_.device().type != ARCHLOAD_DEVICE_CPU)
+      hand_over("_keep_for_stream");
     return results(outputs, scalar);
   }
 
@@ -261,7 +226,7 @@ void bind_op(nb::module_& module) {
                                       {0, nullptr}};
   nb::class_<PlacedOp>(module, "Op", nb::type_slots(slots))
       .def("__init__", make_op, nb::arg("plugin"), nb::arg("name"), nb::arg("device"),
-           nb::arg("stream").none(), nb::arg("tracking"))
+           nb::arg("stream").none(), nb::arg("is_tracked"))
       .def("_call", [](nb::pointer_and_handle<PlacedOp> self, const nb::tuple& positional,
                        const nb::dict& named) {
         return call(self.h, positional.ptr(), named.empty() ? nullptr : named.ptr());

@@ -14,11 +14,6 @@ nb::object to_tuple(const int64_t* numbers, int count) {
   return tuple;
 }
 
-std::string name_of(DType dtype) {
-  return dtype.code == ARCHLOAD_DTYPE_COMPLEX ? "complex" + std::to_string(dtype.bits)
-                                              : dtype_name(dtype);
-}
-
 bool is_cpu(Device device) {
   return device.type == ARCHLOAD_DEVICE_CPU || device.type == ARCHLOAD_DEVICE_CUDA_PINNED;
 }
@@ -40,25 +35,6 @@ archload_status Outputs::allocate(void* context, uint32_t index, archload_tensor
   return ARCHLOAD_OUT_OF_MEMORY;
 }
 
-const archload_tensor* Outputs::make_like(const archload_tensor& model) try {
-  const bool is_plain = model.device == cpu() || model.device.type == ARCHLOAD_DEVICE_CUDA;
-  if (!is_plain || model.device != arguments_.device() || model.ndim > ARCHLOAD_MAX_DIMS)
-    return nullptr;
-  int64_t stride = 1;
-  for (int axis = model.ndim - 1; axis >= 0; --axis) {
-    early_strides_[axis] = stride;
-    if (model.shape[axis] <= 0 || __builtin_mul_overflow(stride, model.shape[axis], &stride))
-      return nullptr;
-  }
-  early_ = {nullptr, model.device, model.ndim, model.dtype, model.shape, early_strides_, 0};
-  early_.data = make(0, early_);
-  return &early_;
-} catch (const nb::python_error& error) {
-  if (!error.matches(PyExc_Exception)) throw;
-  if (made_count_ != 0) Py_CLEAR(made_[0]);
-  return nullptr;
-}
-
 Maker& Outputs::maker_for(const archload_tensor& wanted) {
   const TensorType* type = arguments_.leader();
   if (type != nullptr && !named_stream_) {
@@ -72,7 +48,7 @@ Maker& Outputs::maker_for(const archload_tensor& wanted) {
   const nb::object found =
       nb::module_::import_("archload._frameworks")
           .attr("maker")(type != nullptr ? arguments_.leading_tensor() : nb::handle(Py_None),
-                         from_text(name_of(wanted.dtype)), gpu, stream);
+                         dtype_name(wanted.dtype), gpu, stream);
   Maker maker{wanted.dtype, wanted.device, found[0], found[1]};
   if (type == nullptr || named_stream_) return single_use_maker_.emplace(std::move(maker));
   return type->makers.emplace_front(std::move(maker));
@@ -80,12 +56,15 @@ Maker& Outputs::maker_for(const archload_tensor& wanted) {
 
 void* Outputs::make(uint32_t index, const archload_tensor& wanted) {
   Maker& maker = maker_for(wanted);
-  if (!maker.shape.is_valid() ||
-      !std::ranges::equal(maker.sizes, std::span(wanted.shape, static_cast<size_t>(wanted.ndim)))) {
-    // Making a tuple can let another thread run, so the three change together afterwards.
+  const std::span sizes(wanted.shape, static_cast<size_t>(wanted.ndim));
+  const std::span steps(wanted.strides, sizes.size());
+  if (!maker.shape.is_valid() || !std::ranges::equal(maker.sizes, sizes) ||
+      !std::ranges::equal(maker.steps, steps)) {
+    // Making a tuple can let another thread run, so these change together afterwards.
     nb::object shape = to_tuple(wanted.shape, wanted.ndim);
     nb::object strides = to_tuple(wanted.strides, wanted.ndim);
-    maker.sizes.assign(wanted.shape, wanted.shape + wanted.ndim);
+    maker.sizes.assign(sizes.begin(), sizes.end());
+    maker.steps.assign(steps.begin(), steps.end());
     maker.shape = std::move(shape);
     maker.strides = std::move(strides);
   }
@@ -97,6 +76,7 @@ void* Outputs::make(uint32_t index, const archload_tensor& wanted) {
   const TensorType* type = tensor_type_of(made);
   if (type == nullptr || type->is_stand_in)
     refuse(PyExc_TypeError, "the framework made no real tensor");
+  if (type->torch_getters) return type->torch_getters->data_of(made);
   archload_tensor tensor;
   const uint64_t flags =
       exports_.borrow(made, *type, tensor, [this] { return arguments_.stream(); });

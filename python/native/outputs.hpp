@@ -20,10 +20,6 @@ class Outputs {
   // The host's callback, with an Outputs as its context. Called without the GIL.
   static archload_status allocate(void* context, uint32_t index, archload_tensor* tensor) noexcept;
 
-  // Makes the first output, with the GIL held. Null where that is left to the host, which can say
-  // what is wrong.
-  const archload_tensor* make_like(const archload_tensor& model);
-
   // Null unless that output was allocated.
   nb::handle allocated(size_t index) const { return index < made_count_ ? made_[index] : nullptr; }
 
@@ -39,9 +35,7 @@ class Outputs {
   std::optional<Maker> single_use_maker_;
   Exports exports_;
   nb::object failure_;
-  size_t made_count_ = 0;  // one past the highest
-  archload_tensor early_;
-  int64_t early_strides_[ARCHLOAD_MAX_DIMS];
+  size_t made_count_ = 0;              // one past the highest
   PyObject* made_[ARCHLOAD_MAX_ARGS];  // left uninitialised, as every call has one of these
 };
 

@@ -86,9 +86,16 @@ nb::list list_ops(const Plugin& plugin, nb::handle pair) {
     const archload_op_info& info = **op;
     ops.append(nb::make_tuple(info.name, from_text(info.schema), from_args(info.args),
                               from_outputs(info.outputs), info.result_tag, info.gpu_only != 0,
-                              info.backward, from_text(info.doc), from_text(info.unreadable)));
+                              info.backward, from_text(info.doc), from_text(info.unreadable),
+                              info.random != 0, info.nondeterministic != 0, info.parsed));
   }
   return ops;
+}
+
+std::string fingerprint(const Plugin& plugin) {
+  char* text = nullptr;
+  throw_if_failed(without_gil([&] { return archload_fingerprint(plugin.handle(), &text); }));
+  return detail::take_string(text);
 }
 
 template <auto kMethod>
@@ -105,6 +112,12 @@ void bind_plugin(nb::module_& module) {
       .def("available", for_device<&Plugin::available>)
       .def("load", for_device<&Plugin::load>)
       .def("list_ops", list_ops)
+      .def("fingerprint", [](const Plugin& plugin) { return from_text(fingerprint(plugin)); })
+      .def("register_in_pytorch",
+           [](const Plugin& plugin, nb::handle name_space) {
+             const std::string text = to_text(name_space);
+             without_gil([&] { plugin.register_in_pytorch(text); });
+           })
       .def("report",
            [](const Plugin& plugin, nb::handle pair) {
              return from_report(for_device<&Plugin::report>(plugin, pair));

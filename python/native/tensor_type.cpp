@@ -30,6 +30,7 @@ std::optional<TensorType> study(nb::handle object) {
       .immutable = flag("immutable"),
       .is_torch = flag("is_torch"),
       .is_stand_in = flag("is_stand_in"),
+      .has_torch_function = flag("has_torch_function"),
       .torch_getters = getters.is_none() ? std::nullopt : std::optional(TorchGetters(getters))};
 }
 

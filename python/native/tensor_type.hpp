@@ -19,6 +19,7 @@ struct Maker {
   nb::object dtype_object;
   // The latest output's, as the next one usually has the same.
   std::vector<int64_t> sizes{};
+  std::vector<int64_t> steps{};
   nb::object shape{};
   nb::object strides{};
 };
@@ -30,7 +31,8 @@ struct TensorType {
   bool lends = false;  // a lent tensor has no read-only flag, so few frameworks may lend
   bool immutable = false;
   bool is_torch = false;
-  bool is_stand_in = false;  // a fake or wrapper tensor, whose data pointer means nothing
+  bool is_stand_in = false;         // a fake or wrapper tensor, whose data pointer means nothing
+  bool has_torch_function = false;  // a subclass that wants to see each op
   std::optional<TorchGetters> torch_getters{};
   mutable std::forward_list<Maker> makers{};
 };

@@ -11,8 +11,8 @@ nb::object interned(const char* name) { return checked(PyUnicode_InternFromStrin
 
 }  // namespace
 
-TorchApi::Variable::Variable(nb::handle module, const char* variable)
-    : globals(module.attr("__dict__")), name(interned(variable)) {}
+TorchApi::Variable::Variable(nb::handle place)
+    : globals(place[0].attr("__dict__")), name(interned(nb::str(place[1]).c_str())) {}
 
 nb::handle TorchApi::Variable::value() const {
   PyObject* found = PyDict_GetItem(globals.ptr(), name.ptr());
@@ -20,20 +20,26 @@ nb::handle TorchApi::Variable::value() const {
 }
 
 TorchApi::TorchApi(const nb::object& hooks)
-    : is_in_dispatch_mode_(hooks.attr("python_dispatch"), "_is_in_torch_dispatch_mode"),
-      forward_mode_level_(hooks.attr("forward_ad"), "_current_level"),
-      dispatch_mode_count_(hooks.attr("dispatch_mode_count")),
-      numel_(hooks.attr("numel")),
+    : gradient_route_name(interned("_call_with_gradients")),
+      forward_mode_level_(hooks.attr("FORWARD_MODE_LEVEL")),
+      is_profiling_(hooks.attr("IS_PROFILING")),
+      has_torch_function_(hooks.attr("has_torch_function")),
+      is_tracing_or_autocasting_(hooks.attr("is_tracing_or_autocasting")),
+      must_be_deterministic_(hooks.attr("must_be_deterministic")),
       is_grad_enabled_(hooks.attr("is_grad_enabled")),
       requires_grad_name_(interned("requires_grad")),
       increment_versions_(hooks.attr("increment_versions")) {}
 
-// The variable also covers modes above the dispatcher, and the count those of this very thread.
-// Under torch.jit.trace sizes are tensors, which is the quickest way to tell.
-bool TorchApi::is_watched(nb::handle any_tensor) const {
-  return is_true(is_in_dispatch_mode_.value()) || nb::cast<int>(forward_mode_level_.value()) >= 0 ||
-         nb::cast<int>(dispatch_mode_count_()) > 0 || !PyLong_CheckExact(numel_(any_tensor).ptr());
+bool TorchApi::is_watching(nb::handle any_tensor) const {
+  if (is_true(is_profiling_.value()) || nb::cast<int>(forward_mode_level_.value()) >= 0 ||
+      is_true(has_torch_function_(any_tensor))) {
+    return true;
+  }
+  const std::optional<TorchGetters>& getters = tensor_type_of(any_tensor)->torch_getters;
+  return getters ? getters->is_tracing_or_autocasting() : is_true(is_tracing_or_autocasting_());
 }
+
+bool TorchApi::must_be_deterministic() const { return is_true(must_be_deterministic_()); }
 
 bool TorchApi::is_grad_enabled() const { return is_true(is_grad_enabled_()); }
 
@@ -53,7 +59,7 @@ void TorchApi::note_written(nb::handle value) const {
 // Never destroyed, as that would happen after Python has gone.
 const TorchApi& torch_api() {
   static const TorchApi* api = nullptr;
-  if (api == nullptr) api = new TorchApi(nb::module_::import_("archload._torch_hooks"));
+  if (api == nullptr) api = new TorchApi(nb::module_::import_("archload._torch.private"));
   return *api;
 }
 

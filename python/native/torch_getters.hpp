@@ -1,5 +1,7 @@
-// Calls the functions of PyTorch that archload._torch_getters has found.
+// Calls the functions of PyTorch that archload._torch.private has found.
 #pragma once
+
+#include <algorithm>
 
 #include "bindings.hpp"
 
@@ -7,23 +9,20 @@ namespace archload::python {
 
 class TorchGetters {
  public:
-  explicit TorchGetters(nb::handle found)
-      : tensor_at_(nb::cast<size_t>(found.attr("tensor_at"))),
-        is_neg_(reinterpret_cast<Flag*>(to_pointer(found.attr("is_neg")))),
-        is_conj_(reinterpret_cast<Flag*>(to_pointer(found.attr("is_conj")))),
-        storage_offset_(reinterpret_cast<Number*>(to_pointer(found.attr("storage_offset")))),
-        describe_(reinterpret_cast<Describe*>(to_pointer(found.attr("describe")))) {}
-
-  // What the exchange API's `lend` does in the end, without the reference counts that are most of
-  // its cost. False leaves the tensor to `lend`, which raises what is wrong.
-  bool describe(nb::handle object, archload_tensor& tensor) const {
-    if (describe_ == nullptr) return false;
-    try {
-      describe_(tensor_in(object), &tensor);
-      return true;
-    } catch (const std::exception&) {
-      return false;
-    }
+  explicit TorchGetters(nb::handle found) : tensor_at_(nb::cast<size_t>(found.attr("tensor_at"))) {
+    const auto take = [&]<class Function>(const char* name, Function*& function) {
+      function = reinterpret_cast<Function*>(to_pointer(found.attr(name)));
+    };
+    take("is_neg", is_neg_);
+    take("is_conj", is_conj_);
+    take("is_key_included", is_key_included_);
+    take("is_key_excluded", is_key_excluded_);
+    take("storage_offset", storage_offset_);
+    take("data", data_);
+    for (const nb::handle key : found.attr("tracing_keys"))
+      tracing_keys_.push_back(nb::cast<Key>(key));
+    for (const nb::handle key : found.attr("autocast_keys"))
+      autocast_keys_.push_back(nb::cast<Key>(key));
   }
 
   // False for a view that is negated or conjugated by a bit, which DLPack drops. Also false without
@@ -37,20 +36,33 @@ class TorchGetters {
            address != static_cast<uintptr_t>(offset) * dtype_bytes(dtype);
   }
 
+  void* data_of(nb::handle object) const {
+    void* data = nullptr;
+    data_(tensor_in(object), &data);
+    return data;
+  }
+
+  bool is_tracing_or_autocasting() const {
+    return std::ranges::any_of(tracing_keys_, is_key_included_) ||
+           !std::ranges::all_of(autocast_keys_, is_key_excluded_);
+  }
+
  private:
-  using Flag = bool(const void* tensor);
-  using Number = int32_t(const void* tensor, int64_t* value);
-  using Describe = void(const void* tensor, archload_tensor* description);
+  using Key = uint16_t;
 
   const void* tensor_in(nb::handle object) const {
     return reinterpret_cast<const char*>(object.ptr()) + tensor_at_;
   }
 
   size_t tensor_at_;
-  Flag* is_neg_;
-  Flag* is_conj_;
-  Number* storage_offset_;
-  Describe* describe_;
+  std::vector<Key> tracing_keys_;
+  std::vector<Key> autocast_keys_;
+  bool (*is_neg_)(const void* tensor) = nullptr;
+  bool (*is_conj_)(const void* tensor) = nullptr;
+  bool (*is_key_included_)(Key key) = nullptr;
+  bool (*is_key_excluded_)(Key key) = nullptr;
+  int32_t (*storage_offset_)(const void* tensor, int64_t* offset) = nullptr;
+  int32_t (*data_)(const void* tensor, void** data) = nullptr;
 };
 
 }  // namespace archload::python

@@ -1,10 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 project(my_plugin VERSION 0.1.0 LANGUAGES CXX)
 
-find_package(archload REQUIRED)
+find_package(archload 0.2.0 REQUIRED)
 
 # Builds sm90/, sm100/ and generic/ under lib/archload. Without nvcc, only generic/, for the CPU.
-archload_add_plugin(my_plugin SOURCES my_plugin.cu)
+# CPU ON promises that no op hands CPU tensors to a kernel. Remove it if they have no CPU code.
+archload_add_plugin(my_plugin SOURCES my_plugin.cu CPU ON)
 
 option(BUILD_TESTING "Build the tests" ON)
 if(BUILD_TESTING)

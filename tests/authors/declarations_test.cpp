@@ -4,31 +4,16 @@
 namespace archload::test {
 namespace {
 
-TEST_F(Author, AWrongDeclarationFailsToCompileAndNamesItsOp) {
+TEST_F(Author, ADeclarationOfAnOpThatIsNotThereFailsToCompile) {
   const std::string source = write_file(dir / "wrong.cpp", R"c++(
 #include <archload/plugin.hpp>
-    using namespace archload;
-    void op(const Context&, Tensor, MutableTensor) {}
-    constexpr auto &a = op, &b = op, &c = op, &d = op, &e = op, &right = op;
-    ARCHLOAD_OP(a, "x, out")
-    ARCHLOAD_RETURNS(a, "out = f32[rows]")
-    ARCHLOAD_OP(b, "x, out")
-    ARCHLOAD_RETURNS(b, "x = f32[1]")
-    ARCHLOAD_OP(c, "x, out")
-    ARCHLOAD_RETURNS(c, "out = f32[?]")
-    ARCHLOAD_OP(d, "grad_out, grad_y")
-    ARCHLOAD_BACKWARD(a, d)
-    ARCHLOAD_OP(e, "x, out")
-    ARCHLOAD_BACKWARD(e, absent)
-    ARCHLOAD_OP(right, "x, out")
-    ARCHLOAD_RETURNS(right, "out = x.dtype[min(x.numel, 2)] by default"))c++");
+    void op(const archload::Context&, archload::Tensor, archload::MutableTensor) {}
+    ARCHLOAD_OP(op, "x, out")
+    ARCHLOAD_BACKWARD(op, absent)
+    ARCHLOAD_RANDOM(missing))c++");
   const Result result =
       run({ARCHLOAD_TEST_CXX_COMPILER, "-std=c++17", "-fsyntax-only", kIncludeOption, source});
-  EXPECT_MENTIONS(result.err, "ARCHLOAD_RETURNS(a) has a name that is neither",
-                  "ARCHLOAD_RETURNS(b): each output must be",
-                  "ARCHLOAD_RETURNS(c): a DeferredTensor",
-                  "ARCHLOAD_BACKWARD(a, d): each parameter", "archload_signature_absent");
-  EXPECT_OMITS(result.err, "ARCHLOAD_RETURNS(right");
+  EXPECT_MENTIONS(result.err, "archload_signature_absent", "archload_signature_missing");
 }
 
 // Against a runtime of a few lines, as the fault needs two GPUs. Context 10 + N is GPU N's primary
@@ -68,37 +53,42 @@ TEST_F(Author, AThreadGetsBackTheContextThatItHad) {
   EXPECT_EQ(run({dir / "guard"}).out, "11>0 11>10 11>20 21>21 ");
 }
 
-TEST_F(Author, AnOpWithOnlyAKernelRefusesTheCpuUnasked) {
+TEST_F(Author, APluginWithGpuCodeServesTheCpuOnlyIfItSaysSo) {
   if (!kHasNvcc) GTEST_SKIP() << "needs nvcc";
   write_file(dir / "only/CMakeLists.txt", R"(
     cmake_minimum_required(VERSION 3.25)
     project(only CXX)
     find_package(archload REQUIRED)
-    archload_add_plugin(only SOURCES only.cu fill.cu EXCLUDE sm90 sm100))");
-  write_file(dir / "only/fill.cu", R"(
-    __global__ void fill(float* out) { *out = 1; }
-    void launch(float* out) { fill<<<1, 1>>>(out); })");
+    archload_add_plugin(only SOURCES only.cu EXCLUDE sm90 sm100)
+    archload_add_plugin(both SOURCES only.cu EXCLUDE sm90 sm100 CPU ON DEFINITIONS BOTH))");
   write_file(dir / "only/only.cu", R"(
     #include <archload/plugin.hpp>
     using namespace archload;
-    void launch(float* out);
-    void kernel(const Context&, MutableTensor out) { launch(out.dense()); }
+    __global__ void fill(float* out) { *out = 1; }
+    void kernel(const Context&, MutableTensor out) { fill<<<1, 1>>>(out.dense()); }
     void host(const Context&, MutableTensor out) { *out.data<float>() = 2; }
+    #ifdef BOTH
+    ARCHLOAD_PLUGIN(both, "1")
+    #else
     ARCHLOAD_PLUGIN(only, "1")
+    #endif
     ARCHLOAD_OP(kernel, "out")
+    ARCHLOAD_GPU_ONLY(kernel)
     ARCHLOAD_EXAMPLE(kernel, "out=f32[1]", 0)
     ARCHLOAD_OP(host, "out"))");
   ASSERT_TRUE(builds(dir / "only", true));
   Options options;
   options.roots = {root};
-  const Plugin only = open("only", options);
   float value = 0;
   const TensorView out(&value, cpu(), {1});
-  EXPECT_EQ(only.op("kernel").try_call(out), ARCHLOAD_UNUSABLE);
-  EXPECT_MENTIONS(archload_last_error(), "only.kernel: has GPU code only");
-  only.op("host")(out);
+  EXPECT_EQ(open("only", options).op("host").try_call(out), ARCHLOAD_UNUSABLE);
+  EXPECT_MENTIONS(archload_last_error(), "has no CPU code", "CPU ON");
+  const Plugin both = open("both", options);
+  EXPECT_EQ(both.op("kernel").try_call(out), ARCHLOAD_UNUSABLE);
+  EXPECT_MENTIONS(archload_last_error(), "both.kernel: has GPU code only");
+  both.op("host")(out);
   EXPECT_EQ(value, 2);
-  const Result verified = archload({"verify", "only", "--root", root});
+  const Result verified = archload({"verify", "both", "--root", root});
   EXPECT_EQ(verified.status, 0) << verified.all();
   EXPECT_MENTIONS(verified.out, "absent: has GPU code only");
   EXPECT_OMITS(verified.out, "Passed");

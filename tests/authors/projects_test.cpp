@@ -107,8 +107,8 @@ TEST_F(Author, ThePluginInCNeedsNoCxx) {
 
 TEST(Guide, ShowsOnlyCodeThatTheseTestsBuild) {
   std::string built;
-  for (const std::string folder :
-       {"/examples/linalg/", "/examples/c_plugin/", "/examples/neighbors/"}) {
+  for (const std::string folder : {"/examples/linalg/", "/examples/c_plugin/",
+                                   "/examples/neighbors/", "/examples/causal_conv/"}) {
     for (const std::string& file : files_under(ARCHLOAD_TEST_SOURCE_DIR + folder)) {
       built += read_file(ARCHLOAD_TEST_SOURCE_DIR + folder + file);
     }

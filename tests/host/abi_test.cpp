@@ -149,6 +149,12 @@ TEST(Abi, Version2) {
   AT(op_info, unreadable, 64);
 }
 
+TEST(Abi, Version3) {
+  AT(op_info, random, 72);
+  AT(op_info, nondeterministic, 76);
+  AT(op_info, parsed, 80);
+}
+
 Names exports_of(const std::string& path) {
   std::istringstream lines(run({"nm", "-D", "--defined-only", path}).out);
   Names names;

@@ -68,8 +68,8 @@ TEST_F(DamagedFiles, AnotherProcessorsBuildNamesBoth) {
 }
 
 TEST_F(DamagedFiles, ANewerAbi) {
-  FakePlugin{.abi = 3, .ops = {"a schema of the future"}}.build(path);
-  EXPECT_MENTIONS(refusal(), "abi-mismatch:", "ABI 3", "up to 2");
+  FakePlugin{.abi = 4, .ops = {"a schema of the future"}}.build(path);
+  EXPECT_MENTIONS(refusal(), "abi-mismatch:", "ABI 4", "up to 3");
 }
 
 TEST_F(DamagedFiles, AManifestThatMakesNoSense) {

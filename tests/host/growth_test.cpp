@@ -1,7 +1,4 @@
 // What this host does with plugins and callers from a later release, and with wrong declarations.
-#include <archload/plugin.h>
-#include <dlfcn.h>
-
 #include "host/helpers.hpp"
 
 namespace archload::test {
@@ -34,9 +31,9 @@ class Growth : public testing::Test {
 TEST_F(Growth, AnOpThatThisHostCannotReadFailsAlone) {
   const Plugin plugin =
       plugin_with({"a(Matrix m)", "b(int! n)", "c(Tensor! out) -> str", "d(dtype t=float4)",
-                   "e(Tensor! out)", "f(Tensor! out)", "g(Tensor! out)"},
+                   "e(Tensor! out)", "f(Tensor! out)", "g(Tensor! out, Tensor? x=None)"},
                   {"returns=e: out = f32[sqrt(4)]", "returns=f: out = float4[1]",
-                   "op_needs=g: returns, warp", "colour=identify: blue"});
+                   "autocast=g: x = warp", "colour=identify: blue"});
   EXPECT_EQ(call_for_int(plugin, cpu()), 7);
   const std::pair<const char*, const char*> causes[] = {
       {"a", "'Matrix'"}, {"b", "'int!'"},   {"c", "'-> str'"}, {"d", "'float4'"},
@@ -51,10 +48,11 @@ TEST_F(Growth, AnOpThatThisHostCannotReadFailsAlone) {
                   "missing-op");
 }
 
-TEST_F(Growth, APluginCanNameTheFeaturesThatItNeeds) {
+TEST_F(Growth, EveryEarlierAbiLoadsAndALaterOneIsNamed) {
+  EXPECT_EQ(call_for_int(plugin_with({}, {}, 1), cpu()), 7);
   EXPECT_EQ(call_for_int(plugin_with({}, {"needs=returns,gpu_only"}, 2), cpu()), 7);
-  EXPECT_MENTIONS(verdict_on(plugin_with({"a schema of the future"}, {"needs=returns,warp"}, 2)),
-                  "abi-mismatch: needs the feature 'warp'");
+  EXPECT_MENTIONS(verdict_on(plugin_with({"a schema of the future"}, {}, 4)),
+                  "abi-mismatch: has plugin ABI 4");
 }
 
 TEST_F(Growth, AWrongDeclarationFailsTheLoadAndNamesItsOp) {
@@ -72,7 +70,10 @@ TEST_F(Growth, AWrongDeclarationFailsTheLoadAndNamesItsOp) {
       {{"returns=f: out = f32[" + std::string(99, '(')}, "nests more than"},
       {{returns, returns}, "there are two"},
       {{returns, "backward=f: h"}, "there is no op 'h'"},
-      {{"backward=f: g"}, "'out' is written but not returned"},
+      {{"backward=f: g"}, "the op must return tensors"},
+      {{"returns=f: out = like(x) strided as k"}, "'k' is of type int"},
+      {{"autocast=f: out = f32"}, "'out' is not a tensor that the op only reads"},
+      {{"autocast=f: x"}, "'x' is not like 'x = autocast'"},
       {{returns, "backward=f: g"}, "'k' of g has another type in f"}};
   for (const auto& [records, words] : cases) {
     EXPECT_MENTIONS(verdict_on(plugin_with(ops, records)), "not-a-plugin", "record of 'f'", words);
@@ -94,31 +95,6 @@ TEST_F(Growth, ALongerStructIsRefusedOnlyIfItSetsWhatIsUnknown) {
   EXPECT_EQ(archload_call(op.handle(), &out.value(), 1, &options.known), ARCHLOAD_INVALID_ARGUMENT);
   EXPECT_MENTIONS(archload_last_error(), "archload_call_options sets a field");
   EXPECT_EQ(result, 0);
-}
-
-// The first release skips `returns` records, and so would let any tensor through as an output.
-TEST_F(Growth, AnOpThatReliesOnTheHostsChecksRefusesTheFirstRelease) {
-  const std::string copy = write_file(
-      dir / "copy.so", read_file(std::string(kTestRoot) + "_returning/generic/returning_ops.so"));
-  void* library = dlopen(copy.c_str(), RTLD_NOW);
-  ASSERT_NE(library, nullptr);
-  const archload_plugin_table* table = reinterpret_cast<decltype(&archload_plugin_entry)>(
-      dlsym(library, "archload_plugin_entry"))(1);
-  std::string message;
-  archload_frame frame{
-      .size = offsetof(archload_frame, result), .device = cpu(), .error_context = &message};
-  frame.set_error = [](const archload_frame* from, const char* text) {
-    *static_cast<std::string*>(from->error_context) = text;
-  };
-  const auto complaint_of = [&](const std::string& op) {
-    for (const archload_op_def* const* next = table->ops; *next != nullptr; ++next) {
-      if (std::string((*next)->record).starts_with("op=" + op + "(")) (*next)->call(&frame);
-    }
-    return message;
-  };
-  EXPECT_MENTIONS(complaint_of("product"), "needs a newer archload");
-  EXPECT_MENTIONS(complaint_of("negate"), "takes 2 arguments");
-  EXPECT_MENTIONS(complaint_of("kernel_only"), "GPU code only");
 }
 
 }  // namespace

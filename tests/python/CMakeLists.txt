@@ -4,26 +4,39 @@ if(WIN32)
 endif()
 
 # The tests that import PyTorch share a process, since importing it takes seconds.
-set(with_torch test_c_author.py test_generate.py test_gradients.py test_lazy_tensors.py
-  test_neighbors.py test_ops.py test_streams.py test_torch.py test_tutorial.py)
-list(TRANSFORM with_torch PREPEND --ignore= OUTPUT_VARIABLE without_torch)
+set(of_the_bridge test_c_author.py test_compiling.py test_every_way.py test_gradients.py
+  test_lazy_tensors.py test_torch.py test_training.py)
+set(with_torch test_generate.py test_neighbors.py test_ops.py test_streams.py test_tutorial.py)
+set(without_torch ${with_torch} ${of_the_bridge})
+list(TRANSFORM without_torch PREPEND --ignore=)
 
 function(add_pytest name)
-  add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -B -m pytest -p no:cacheprovider ${ARGN}
+  add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -m pytest -p no:cacheprovider ${ARGN}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  # Without bytecode, each new interpreter would take seconds longer to import PyTorch.
+  set(variables "PYTHONPATH=${PROJECT_BINARY_DIR}/python" "ARCHLOAD_TEST_BUILD_DIR=${PROJECT_BINARY_DIR}"
+    "PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/pycache" PYTHONDONTWRITEBYTECODE=)
   # They take longest, so the cost starts them first.
-  set_tests_properties(${name} PROPERTIES LABELS python COST 100 TIMEOUT 900 ENVIRONMENT
-    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;ARCHLOAD_TEST_BUILD_DIR=${PROJECT_BINARY_DIR}")
+  set_tests_properties(${name} PROPERTIES LABELS python COST 100 TIMEOUT 1500 ENVIRONMENT
+    "${variables}")
 endfunction()
 add_pytest(python.package . ${without_torch})
 add_pytest(python.frameworks ${with_torch})
+add_pytest(python.pytorch ${of_the_bridge})
+# The same version of Python, with the newest PyTorch.
+if(EXISTS "${ARCHLOAD_NEWEST_PYTHON}")
+  block()
+    set(Python_EXECUTABLE "${ARCHLOAD_NEWEST_PYTHON}")
+    add_pytest(python.newest_pytorch ${of_the_bridge})
+  endblock()
+endif()
 
 # The tests compile this themselves. The target only tells the linter where Python.h is.
 add_library(python_test_extension OBJECT EXCLUDE_FROM_ALL plugins/extension.c)
 target_link_libraries(python_test_extension PRIVATE Python::Module)
 
-# The tests compile this against the package's headers. The target gives clang-tidy its flags.
-add_library(python_probe OBJECT EXCLUDE_FROM_ALL plugins/probe.cpp)
+# The tests compile these against the package's headers. The target gives clang-tidy their flags.
+add_library(python_probe OBJECT EXCLUDE_FROM_ALL plugins/probe.cpp plugins/training_ops.cpp)
 target_compile_features(python_probe PRIVATE cxx_std_20)
 target_link_libraries(python_probe PRIVATE archload::plugin)
 

@@ -22,6 +22,12 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ARCHLOAD_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_compiler_cache(tmp_path_factory):
+    """A graph that an earlier state of the bridge compiled could hide a fault."""
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
+
+
 def build_plugin(source, root):
     if WINDOWS:
         return prebuilt(source.stem)
@@ -32,6 +38,7 @@ def build_plugin(source, root):
         "-fPIC",
         "-fvisibility=hidden",
         "-DARCHLOAD_CUDA_VERSION=12.0",
+        "-DARCHLOAD_WITH_CPU",
     ]
     files = [source, "-o", root / f"{source.stem}.so"]
     run(os.environ.get("CXX", "c++"), *flags, "-I", archload.include_dir(), *files)
@@ -52,6 +59,16 @@ def returning_root(tmp_path_factory):
 @pytest.fixture(scope="session")
 def returning(returning_root):
     return archload.open("returning_ops", roots=returning_root)
+
+
+@pytest.fixture(scope="session")
+def training_root(tmp_path_factory):
+    return build_plugin(HERE / "plugins" / "training_ops.cpp", tmp_path_factory.mktemp("training"))
+
+
+@pytest.fixture(scope="session")
+def training(training_root):
+    return archload.open("training_ops", roots=training_root)
 
 
 @pytest.fixture(scope="session")
@@ -82,6 +99,20 @@ def gpu():
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch", reason="PyTorch is not installed")
+
+
+@pytest.fixture
+def leaf(torch):
+    return lambda *shape: torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+@pytest.fixture
+def compiled(torch):
+    """Compiles to one graph. On the CPU, Inductor would spend seconds in the C++ compiler."""
+    yield lambda function, backend="aot_eager", **options: torch.compile(
+        function, fullgraph=True, backend=backend, **options
+    )
+    torch.compiler.reset()
 
 
 @pytest.fixture

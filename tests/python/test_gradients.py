@@ -13,19 +13,6 @@ def ops(request, torch, returning):
     return returning if request.param == "attribute" else archload.torch.register(returning)
 
 
-@pytest.fixture
-def leaf(torch):
-    return lambda *shape: torch.randn(shape, dtype=torch.float64, requires_grad=True)
-
-
-@pytest.fixture
-def compiled(torch):
-    yield lambda function, **options: torch.compile(
-        function, fullgraph=True, backend="aot_eager", **options
-    )
-    torch.compiler.reset()
-
-
 def test_declared_gradients_are_right(torch, ops, leaf):
     a, b = leaf(3, 2), leaf(3, 2)
     assert torch.autograd.gradcheck(lambda a, b: ops.product(a, b, scale=3), (a, b))
@@ -62,7 +49,7 @@ def test_overwriting_a_tensor_fails_the_backward_pass_only(torch, returning, lea
     y = x if target == "leaf" else x + 0
     expected = y.detach()[:2] * 3
     written, *others = {"slice": [y[:2]], "chunk": y.chunk(2)}.get(target, [y])
-    returning.scale_each.tracked()([written], [3])
+    returning.scale_each([written], [3])
     torch.testing.assert_close(y[:2], expected)
     with pytest.raises(archload.OpFailedError, match=f"scale_each {NO_BACKWARD}"):
         torch.cat([written, *others]).sum().backward()
@@ -73,11 +60,58 @@ def test_overwriting_a_tensor_fails_the_backward_pass_only(torch, returning, lea
 
 
 def test_autograd_notices_a_saved_tensor_that_was_overwritten(torch, returning, leaf):
-    x = torch.ones(4, dtype=torch.float64)
-    loss = returning.product(leaf(4), x).sum()
-    returning.scale_each.tracked()([x], [2])
+    by_name, registered = returning.op("scale_each"), archload.torch.register(returning)
+    for scale_each in returning.scale_each, by_name, by_name.on("cpu"), registered.scale_each:
+        x = torch.ones(4, dtype=torch.float64)
+        loss = returning.product(leaf(4), x).sum()
+        scale_each([x], [2])
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+def test_an_untracked_op_only_writes_memory(torch, returning, leaf):
+    x = leaf(4)
+    with torch.profiler.profile() as profile:
+        y = returning.product.tracked(False)(x, x)
+        returning.scale_each.tracked(False)([y], [2])
+    assert (y.requires_grad, y._version, len(profile.events()) < 3) == (False, 0, True)
+    torch.testing.assert_close(y, 2 * x * x)
+
+
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_writing_views_from_split_loses_no_gradient(torch, is_frozen):
+    weight, p = torch.ones(8, requires_grad=True), torch.ones(3, 16, requires_grad=True)
+    q, k, v = (torch.randn(3, 48, requires_grad=not is_frozen) * 1).split(16, -1)
+    earlier = (p * q).sum()
+    archload.ops.fused_inplace_qknorm(q.view(3, 2, 8), k.view(3, 2, 8), weight, weight)
+    later = (q * k * v * p).sum() + weight.sum()
+    with pytest.raises(archload.OpFailedError, match=NO_BACKWARD):
+        torch.autograd.grad(later, weight)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()
+        torch.autograd.grad(earlier, p)
+
+
+def test_what_can_have_no_history_is_refused_before_it_is_written(torch, returning, leaf):
+    with torch.inference_mode():
+        inference = torch.zeros(2, dtype=torch.float64)
+    for out, words in (inference, "an inference tensor"), (leaf(2), "a leaf"):
+        before = out.tolist()
+        with pytest.raises(archload.InvalidArgumentError, match=f"'out' is written .* {words}"):
+            returning.negate(out, leaf(2))
+        assert out.tolist() == before
+
+
+def test_the_graph_of_a_written_list_grows_with_its_length(returning, leaf):
+    tensors = [leaf(1) * 1 for _ in range(50)]
+    returning.scale_each(tensors, [2] * 50)
+    nodes, waiting = set(), [tensor.grad_fn for tensor in tensors]
+    edges = 0
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in nodes:
+            nodes.add(node)
+            edges += len(node.next_functions)
+            waiting += [following for following, _ in node.next_functions]
+    assert 50 < edges < 6 * 50
 
 
 def test_forward_mode_is_refused(torch, returning):
@@ -105,12 +139,11 @@ def test_opcheck(torch, returning, leaf, name):
 def test_compiled_code_gives_the_same_results_and_gradients(torch, ops, leaf, compiled):
     def layer(a, b):
         scaled = [a.detach() + 1, b.detach() + 1]
-        scale_each(scaled, [2, 0.5])
+        ops.scale_each(scaled, [2, 0.5])
         sums, total = ops.pair_sums(ops.stack(scaled), with_total=True)
         filled = ops.full(a.detach(), [a.shape[0], 1], 2, torch.float64)
         return ops.shifted_exp(ops.product(a, b, scale=0.5)) * filled + total, sums
 
-    scale_each = ops.scale_each.tracked() if isinstance(ops, archload.Plugin) else ops.scale_each
     fast = compiled(layer, dynamic=True)
     for rows in 3, 5:
         args = leaf(rows, 4), leaf(rows, 4)
@@ -168,7 +201,10 @@ def test_traced_sizes_are_the_hosts(torch, returning):
 def test_tracers_keep_the_ops(torch, returning, tracer):
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    negate = returning.negate.tracked()
+    if tracer == "jit" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch no longer has TorchScript")
+
+    negate = returning.negate
 
     class Model(torch.nn.Module):
         def forward(self, x):
@@ -203,7 +239,7 @@ def test_tensors_that_stand_for_others_are_served(torch, returning):
     negated = torch.complex(x, x).conj().imag
     for view in negated[:1].as_strided([1], [1]), negated.unsqueeze(-1):
         with pytest.raises(archload.InvalidArgumentError, match=r"'x' cannot be passed: .* lazy"):
-            returning.negate(torch.empty(view.shape), view)
+            returning.negate.tracked(False)(torch.empty(view.shape), view)
 
 
 def test_compiling_needs_no_earlier_use_of_the_plugin(torch, returning_root):

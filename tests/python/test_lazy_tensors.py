@@ -9,15 +9,11 @@ from support import seen_by
 LAZY, NO_MEMORY = "it is a lazy view", "it has no memory"
 
 
-@pytest.fixture(params=["by_getters", "by_some_getters", "by_asking"])
+@pytest.fixture(params=["by_getters", "by_asking"])
 def adopt(request, torch, monkeypatch):
     """Gives a tensor a type that archload has yet to study, in a PyTorch of each kind."""
-    from archload import _torch_getters
-
-    if request.param == "by_some_getters":
-        monkeypatch.setattr(_torch_getters, "_DESCRIBE_SYMBOL", "no_such_function")
     if request.param == "by_asking":
-        monkeypatch.setattr(_torch_getters, "_SYMBOLS", ("no_such_function",))
+        monkeypatch.setattr("archload._torch.private._GETTERS", ("no_such_function",))
 
     class Fresh(torch.Tensor):
         __torch_function__ = torch._C._disabled_torch_function_impl
@@ -52,12 +48,13 @@ def lazy(request, torch, adopt):
 def test_untracked_calls_refuse_them_before_writing(torch, returning, lazy):
     tensor, values = lazy
     plain = torch.ones(len(values))
+    negate, scale_each = returning.negate.tracked(False), returning.scale_each.tracked(False)
     for name, call in [
-        ("x", lambda: returning.negate(plain, tensor)),
-        ("x", lambda: returning.negate(x=tensor)),
-        ("x", lambda: returning.negate.on("cpu")(plain, tensor)),
-        ("out", lambda: returning.negate(tensor, plain)),
-        ("tensors", lambda: returning.op("scale_each")([plain, tensor], [2, 2])),
+        ("x", lambda: negate(plain, tensor)),
+        ("x", lambda: negate(x=tensor)),
+        ("x", lambda: negate.on("cpu")(plain, tensor)),
+        ("out", lambda: negate(tensor, plain)),
+        ("tensors", lambda: scale_each([plain, tensor], [2, 2])),
     ]:
         message = f"'{name}' cannot be passed: {LAZY if any(values) else NO_MEMORY}"
         with pytest.raises(archload.InvalidArgumentError, match=message):
@@ -71,7 +68,7 @@ def test_tracked_calls_read_their_values(torch, returning, lazy):
     for plugin in returning, registered:
         assert plugin.product(tensor, ones).tolist() == values
         assert plugin.stack([ones, tensor])[1].tolist() == values
-    for negate in returning.negate.tracked(), registered.negate:
+    for negate in returning.negate, returning.negate.on("cpu"), registered.negate:
         for mode in torch.enable_grad, torch.inference_mode:
             out = ones.clone()
             with mode():
@@ -87,7 +84,7 @@ def test_tracked_calls_read_their_values(torch, returning, lazy):
 def test_tracked_calls_write_negated_views_and_refuse_to_write_zeros(torch, returning, adopt):
     registered, x = archload.torch.register(returning), torch.tensor([1.0, 2])
     for negate, product, scale_each in [
-        (returning.negate.tracked(), returning.product, returning.scale_each.tracked()),
+        (returning.negate, returning.product, returning.scale_each),
         (registered.negate, registered.product.out, registered.scale_each),
     ]:
         memory = torch.zeros(3, 2)
@@ -105,8 +102,8 @@ def test_tracked_calls_write_negated_views_and_refuse_to_write_zeros(torch, retu
 def test_a_conjugate_is_refused_or_resolved(torch, probe, adopt):
     conjugate = adopt(torch.ones(2, dtype=torch.complex64).conj())
     with pytest.raises(archload.InvalidArgumentError, match=LAZY):
-        probe.observe(conjugate)
-    for observe in probe.observe.tracked(), archload.torch.register(probe).observe:
+        probe.observe.tracked(False)(conjugate)
+    for observe in probe.observe, archload.torch.register(probe).observe:
         probe.tick.on("cpu")()
         observe(conjugate)
         assert seen_by(probe).data not in (0, conjugate.data_ptr())
@@ -116,9 +113,10 @@ def test_a_conjugate_is_refused_or_resolved(torch, probe, adopt):
 def test_freed_memory_is_refused(torch, returning, adopt, offset):
     tensor = adopt(freed(torch.empty(offset + 2)[offset:]))
     registered = archload.torch.register(returning)
-    reason = NO_MEMORY if torch.__version__ >= "2.10" else ""  # older ones refuse it themselves
-    for negate in returning.negate, returning.negate.tracked(), registered.negate:
-        with pytest.raises(archload.InvalidArgumentError, match=f"'x' cannot be passed: {reason}"):
+    for negate in returning.negate, returning.negate.tracked(False), registered.negate:
+        with pytest.raises(
+            archload.InvalidArgumentError, match=f"'x' cannot be passed: {NO_MEMORY}"
+        ):
             negate(torch.empty(2), tensor)
 
 
@@ -131,9 +129,41 @@ def test_plain_tensors_pass_uncopied(torch, probe, adopt):
     assert seen_by(probe).data == 0
 
 
-def test_this_pytorch_has_the_getters(torch):
-    from archload._torch_getters import find_getters
+def test_tracers_and_autocast_are_noticed_with_and_without_the_getters(torch, training, adopt):
+    from torch.utils._python_dispatch import TorchDispatchMode
 
-    getters = find_getters(torch.ones(1))
-    assert (getters.describe != 0) == hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
+    class Refusing(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            raise LookupError(str(function))
+
+    x = adopt(torch.ones(1))
+    with Refusing(), pytest.raises(LookupError, match="widths"):
+        training.widths(x, [x], x)
+    with torch.autocast("cpu"):
+        assert training.widths(x, [x], x).tolist() == [16, 32, 32]
+
+
+def test_this_pytorch_has_the_getters(torch):
+    from archload._torch.private import find_getters
+
+    assert find_getters(torch.ones(1)) is not None
     assert find_getters(torch.Size()) is None
+
+
+def test_a_read_only_wrapper_is_read_and_never_written(torch, returning):
+    wrap = getattr(torch.utils.dlpack, "ReadOnlyTensorWrapper", None)
+    if wrap is None:
+        pytest.skip("this PyTorch has no read-only wrapper")
+    original = torch.full([2], 5.0)
+    for negate in returning.negate, returning.negate.tracked(False):
+        with pytest.raises(archload.InvalidArgumentError, match="'out' is read-only"):
+            negate(wrap(torch._lazy_clone(original)), torch.ones(2))
+        assert negate(x=wrap(original)).tolist() == [-5, -5]
+
+
+def test_writing_a_lazy_clone_leaves_its_original_alone(torch, returning):
+    original = torch.full([2], 5.0)
+    for mode in torch.no_grad(), torch.autocast("cpu"):
+        with mode:
+            assert returning.negate(torch._lazy_clone(original), original).tolist() == [-5, -5]
+        assert original.tolist() == [5, 5]

@@ -88,7 +88,7 @@ def test_both_compile_as_one_graph(torch, plugin):
 
 
 def test_a_written_list_is_the_same_under_inductor(torch, returning):
-    scale_each = returning.scale_each.tracked()
+    scale_each = returning.scale_each
 
     def step(a, b):
         tensors = [a, b + 1]

@@ -39,6 +39,27 @@ def test_a_named_stream_owns_the_scratch(cuda_torch, probe):
     assert [seen.stream] == owners == [side.cuda_stream]
 
 
+def test_an_input_outlives_the_work_on_a_named_stream(cuda_torch, cupy):
+    torch, weight = cuda_torch, cuda_torch.ones(4096, device="cuda")
+    side = torch.cuda.Stream()
+    for full in (
+        lambda value: torch.full((64, 4096), value, device="cuda"),
+        lambda value: cupy.full((64, 4096), value, "float32"),
+    ):
+        for op in ops.plugin.rmsnorm, ops.plugin.rmsnorm.tracked(False):
+            op.on(stream=side)(None, x := full(2.0), weight)  # so that nothing below has to wait
+            del x
+            x, out = full(3.0), full(0.0)
+            torch.cuda.synchronize()
+            with torch.cuda.stream(side):
+                torch.cuda._sleep(SLOW_CYCLES)
+            op.on(stream=side)(out, x, weight)
+            del x
+            others = [full(-3.0) for _ in range(3)]
+            torch.cuda.synchronize()
+            assert (float(out.min()), float(others[0].max())) == pytest.approx((1, -3))
+
+
 def test_a_graph_captures_ops_and_their_scratch(cuda_torch):
     torch = cuda_torch
     reverse = archload.open("reverse", sources=REVERSE_SOURCE)

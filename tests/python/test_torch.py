@@ -46,30 +46,97 @@ def test_tensors_and_scratch_are_pytorchs_own(torch, device, probe):
     with torch.profiler.profile(profile_memory=True) as profile:
         probe.observe(x, scratch=3 << 20)
     assert seen_by(probe).data == x.data_ptr()
-    sizes = [(each.cpu_memory_usage, each.device_memory_usage) for each in profile.events()]
-    assert max(size[device == "cuda"] for size in sizes) >= 3 << 20
+    events = profile.profiler.kineto_results.events()
+    assert any(
+        each.nbytes() >= 3 << 20 and each.device_type().name == device.upper() for each in events
+    )
     with pytest.raises(archload.OutOfMemoryError, match=r"could not get .*: .*allocate"):
         probe.observe(x, scratch=1 << 58)
 
 
 def test_tensors_without_plain_memory_are_refused(torch, probe):
     conjugate = torch.ones(2, 2, dtype=torch.complex64).conj()
+    with pytest.raises(archload.InvalidArgumentError, match="'input' cannot be passed"):
+        probe.observe(torch.eye(2).to_sparse())
     for tensor in conjugate, conjugate.imag, torch.eye(2).to_sparse(), torch.ones(2, device="meta"):
         with pytest.raises(archload.InvalidArgumentError, match="'input' cannot be passed"):
-            probe.observe(tensor)
+            probe.observe.tracked(False)(tensor)
 
 
-def test_a_pytorch_without_the_exchange_api_works(torch, device, probe):
-    class Older(torch.Tensor):
-        __dlpack_c_exchange_api__ = None
+def test_an_older_pytorch_gets_a_clear_message(torch):
+    code = """
+        import pytest, torch
+        torch.__version__ = type(torch.__version__)("2.9.1")
+        with pytest.raises(archload.UnusableError, match="needs PyTorch 2.11 or later.* is 2.9.1"):
+            archload.ops.rmsnorm(torch.ones(1, 4), torch.ones(4))
+    """
+    run_python(code)
 
-    x = torch.zeros(8, device=device, requires_grad=True).as_subclass(Older)
-    stream = torch.cuda.Stream() if device == "cuda" else None
-    with torch.cuda.stream(stream):
-        probe.observe(x, scratch=64)
-    seen = seen_by(probe)
-    assert (seen.data, seen.stream) == (x.data_ptr(), stream.cuda_stream if stream else 0)
-    assert seen.scratch != 0
+
+@pytest.mark.filterwarnings("ignore:.*Profiler clears events")
+def test_whatever_watches_pytorch_sees_an_op(torch, probe):
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    seen = []
+
+    def note(self, function, types, args=(), kwargs=None):
+        seen.append(str(function))
+        return function(*args, **kwargs or {})
+
+    x = torch.zeros(4)
+    for base, method in (
+        (torch.overrides.TorchFunctionMode, "function"),
+        (TorchDispatchMode, "dispatch"),
+    ):
+        with type("Mode", (base,), {f"__torch_{method}__": note})():
+            probe.observe(x, x)
+        assert sum(".observe" in name for name in seen) == 1
+        seen.clear()
+    with torch.profiler.profile() as profile:
+        probe.observe(x, x)
+    assert any(event.name.endswith("::observe") for event in profile.events())
+
+
+def test_a_subclass_gets_results_of_its_own_type(torch):
+    class Mine(torch.Tensor):
+        pass
+
+    assert type(ops.rmsnorm(torch.ones(1, 4).as_subclass(Mine), torch.ones(4))) is Mine
+
+
+def test_a_rule_for_the_registered_op_holds_for_every_call(torch, training_root):
+    plugin = archload.open("training_ops", roots=training_root, strict=False, precise=True)
+    archload.torch.register(plugin, "archload_training_ops")
+    torch.library.register_autocast("archload_training_ops::show_stride", "cpu", torch.float32)
+    with torch.autocast("cpu"):
+        assert plugin.show_stride(torch.ones(2, dtype=torch.bfloat16)).dtype == torch.float32
+
+
+def test_errors_are_the_same_when_a_call_is_watched(torch, probe, returning):
+    x = torch.ones(4)
+    with torch.autocast("cpu"):
+        with pytest.raises(archload.OpFailedError, match=r"probe\.explode: as asked"):
+            probe.explode(x)
+        for wrong in None, "text", 2:
+            with pytest.raises(archload.InvalidArgumentError, match="'b' must be Tensor"):
+                returning.product(x, wrong)
+        assert returning.product(x, x.numpy(), x.numpy()[0] * 3).tolist() == [3] * 4
+        assert returning.full(x, (1,), 2, "f64").dtype == torch.float64
+
+
+def test_a_distributed_tensor_gets_the_remedy(torch):
+    code = """
+        import pytest, torch
+        from torch.distributed.tensor import DTensor, Replicate, init_device_mesh
+        from torch.testing._internal.distributed.fake_pg import FakeStore
+        torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+        mesh = init_device_mesh("cpu", (2,))
+        for mode in torch.enable_grad, torch.inference_mode:
+            with mode(), pytest.raises(archload.InvalidArgumentError, match=r"'input' .* to_local"):
+                x, weight = (DTensor.from_local(torch.ones(8), mesh, [Replicate()]) for _ in "xw")
+                archload.ops.rmsnorm(x, weight)
+    """
+    run_python(code)
 
 
 def test_registration_keeps_keywords_and_defaults(torch, probe):

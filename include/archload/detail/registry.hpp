@@ -6,9 +6,6 @@
 #ifdef ARCHLOAD_WITH_CUDA
 #include <archload/plugin_cuda.hpp>
 #endif
-#ifdef ARCHLOAD_GUARD_LAUNCHES
-#include <archload/detail/cpu_call.hpp>
-#endif
 
 namespace archload {
 
@@ -60,17 +57,6 @@ archload_status guarded(const archload_frame* frame, Body body) noexcept {
   }
 }
 
-inline archload_status refuse_cpu(const archload_frame* frame) noexcept {
-  frame->set_error(frame,
-                   "has GPU code only, and was called for the CPU. Move its tensors to a GPU");
-  return ARCHLOAD_NO_CPU_CODE;
-}
-
-inline archload_status refuse_old_host(const archload_frame* frame) noexcept {
-  frame->set_error(frame, "needs a newer archload, which checks and allocates what ops return");
-  return ARCHLOAD_OP_FAILED;
-}
-
 template <class Body>
 archload_status on_device(const archload_frame* frame, Body body) noexcept {
 #ifdef ARCHLOAD_WITH_CUDA
@@ -82,13 +68,7 @@ archload_status on_device(const archload_frame* frame, Body body) noexcept {
     });
   }
 #endif
-#ifdef ARCHLOAD_GUARD_LAUNCHES
-  CpuCall call(frame);  // NOLINT(misc-const-correctness): the guard writes to it
-  const archload_status status = guarded(frame, body);
-  return call.launch_was_refused ? refuse_cpu(frame) : status;
-#else
   return guarded(frame, body);
-#endif
 }
 
 template <auto kOp, const auto& kSignature>
@@ -103,13 +83,6 @@ archload_status call_op(const archload_frame* frame) noexcept {
       frame->result->as.integer = detail::apply(kOp, kSignature, frame);
     }
   });
-}
-
-// For a host that does not know the manifest's word for it.
-template <auto kOp, const auto& kSignature>
-archload_status call_gpu_op(const archload_frame* frame) noexcept {
-  if (frame->device.type != ARCHLOAD_DEVICE_CUDA) return refuse_cpu(frame);
-  return call_op<kOp, kSignature>(frame);
 }
 
 template <auto kSizer, const auto& kSignature>
@@ -147,7 +120,6 @@ struct ARCHLOAD_HIDDEN_ RegisteredOp {
   }
 
   archload_op_def def;
-  bool relies_on_host = false;
   RegisteredOp* older;
   const archload_example** examples_end = &def.examples;
 };
@@ -163,15 +135,13 @@ struct ARCHLOAD_HIDDEN_ RegisteredExample {
   archload_example example;
 };
 
-ARCHLOAD_HIDDEN_ inline archload_plugin_table make_table(const char* manifest, uint32_t abi_version,
-                                                         uint32_t host_abi_version) {
+ARCHLOAD_HIDDEN_ inline archload_plugin_table make_table(const char* manifest) {
   size_t index = registry.op_count;
   auto** ops = new const archload_op_def*[index + 1]();
   for (RegisteredOp* op = registry.newest_op; op != nullptr; op = op->older) {
-    if (op->relies_on_host && host_abi_version < 2) op->def.call = refuse_old_host;
     ops[--index] = &op->def;
   }
-  return {sizeof(archload_plugin_table), abi_version, manifest, ops, registry.init};
+  return {sizeof(archload_plugin_table), ARCHLOAD_ABI_VERSION, manifest, ops, registry.init};
 }
 
 }  // namespace detail

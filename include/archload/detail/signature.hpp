@@ -18,16 +18,12 @@ inline constexpr bool kSame = false;
 template <class A>
 inline constexpr bool kSame<A, A> = true;
 
-// What a parameter can be in ARCHLOAD_RETURNS.
-enum class Role : char { kInput, kWritten, kDeferred };
-
 template <class T>
 struct Param<const T&> : Param<T> {};
 
 template <uint32_t kTag>
 struct TaggedParam {
   static constexpr bool kOptional = false;
-  static constexpr Role kRole = Role::kInput;
   static bool accepts(const archload_value& value) { return value.tag == kTag; }
 };
 
@@ -42,7 +38,6 @@ struct Param<Tensor> : TaggedParam<ARCHLOAD_VALUE_TENSOR> {
 template <>
 struct Param<MutableTensor> : TaggedParam<ARCHLOAD_VALUE_TENSOR> {
   static constexpr const char* kType = "Tensor!";
-  static constexpr Role kRole = Role::kWritten;
   static MutableTensor get(const archload_value& value, const char* name) {
     return {value.as.tensor, name};
   }
@@ -103,14 +98,12 @@ template <>
 struct Param<DeferredTensor> {
   static constexpr const char* kType = "Tensor!";
   static constexpr bool kOptional = false;
-  static constexpr Role kRole = Role::kDeferred;
   static bool accepts(const archload_value&) { return true; }
 };
 
 template <class T>
 struct Param<Optional<T>> {
-  static_assert(Param<T>::kRole != Role::kDeferred, "a DeferredTensor cannot be Optional");
-  static constexpr Role kRole = Param<T>::kRole;
+  static_assert(!kSame<T, DeferredTensor>, "a DeferredTensor cannot be Optional");
   static constexpr const char* kType = Param<T>::kType;
   static constexpr bool kOptional = true;
   static bool accepts(const archload_value& value) {
@@ -132,8 +125,6 @@ struct Signature {
   Text<kCapacity> record;  // "op=" and the schema
   Text<kCapacity> names;   // the argument names, each NUL-terminated
   size_t name_offsets[ARCHLOAD_MAX_ARGS + 1] = {};
-  Role roles[ARCHLOAD_MAX_ARGS + 1] = {};
-  bool has_default[ARCHLOAD_MAX_ARGS + 1] = {};
   size_t name_count = 0;
   size_t param_count = 0;
 
@@ -156,7 +147,6 @@ constexpr auto make_signature(Result (*)(const Context&, Params...), const char 
   constexpr size_t kLongestType = sizeof(", Tensor[]!? ");
   const char* const types[] = {Param<Params>::kType..., ""};
   const bool optional[] = {Param<Params>::kOptional..., false};
-  const Role roles[] = {Param<Params>::kRole..., Role::kInput};
 
   Signature<kOpLength + kArgsLength + kLongestType * (sizeof...(Params) + 2)> signature;
   signature.param_count = sizeof...(Params);
@@ -176,8 +166,7 @@ constexpr auto make_signature(Result (*)(const Context&, Params...), const char 
     if (index == sizeof...(Params)) break;
     length = append(record, append(record, length, types[index]), optional[index] ? "? " : " ");
     signature.name_offsets[index] = names_length;
-    signature.roles[index] = roles[index];
-    bool& in_default = signature.has_default[index];
+    bool in_default = false;
     for (char closer = 0; *next != '\0' && (closer != 0 || *next != ','); ++next) {
       if (closer == 0 && *next == ' ') continue;
       if (closer == 0 && (*next == '"' || *next == '\'' || *next == '[')) {
@@ -214,7 +203,7 @@ void check_arg(const archload_value& value, const char* name) {
 
 template <class Wanted>
 auto get_arg(const archload_frame* frame, uint32_t position, const char* name) {
-  if constexpr (Param<Wanted>::kRole == Role::kDeferred) {
+  if constexpr (kSame<Wanted, DeferredTensor> || kSame<Wanted, const DeferredTensor&>) {
     return DeferredTensor(frame, position, name);
   } else {
     return Param<Wanted>::get(frame->args[position], name);

@@ -1,5 +1,4 @@
 /* Ops that return things, as an author in C declares them. Their inputs are float32 vectors. */
-#define ARCHLOAD_NEEDS "returns"
 #include <archload/plugin.h>
 
 ARCHLOAD_DECLARE_MANIFEST(manifest, "in_c", "1");

@@ -15,8 +15,10 @@ function(add_test_library file source)
   add_dependencies(python_test_files ${target})
 endfunction()
 
-add_test_library(probe.dll ../plugins/probe.cpp ARCHLOAD_CUDA_VERSION=12.0)
-add_test_library(returning_ops.dll ../../host/plugins/returning_ops.cpp ARCHLOAD_CUDA_VERSION=12.0)
+add_test_library(probe.dll ../plugins/probe.cpp
+  ARCHLOAD_CUDA_VERSION=12.0 ARCHLOAD_WITH_CPU)
+add_test_library(returning_ops.dll ../../host/plugins/returning_ops.cpp
+  ARCHLOAD_CUDA_VERSION=12.0 ARCHLOAD_WITH_CPU)
 
 target_link_options(python_test_returning_ops PRIVATE LINKER:--gc-sections)
 add_custom_command(TARGET python_test_returning_ops POST_BUILD VERBATIM

@@ -1,0 +1,73 @@
+"""Runs an op on copies of the tensors that it cannot be given as they are."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import torch
+
+from .._binding import Binder, Run, Values, as_results, as_tuple
+from . import private
+from .tensors import is_lazy, replace_tensors, tensors_in
+
+# The compiler would see through clone(), and write the original again.
+_library = torch.library.Library("archload_copies", "DEF")
+_library.define("copy(Tensor original) -> Tensor")
+_library.impl("copy", torch.clone, "CompositeExplicitAutograd")
+torch.library.register_fake("archload_copies::copy", partial(torch.empty_like), lib=_library)
+
+_PLACES_INPUTS_WRONGLY = torch.__version__ < "2.16"
+
+
+def _would_be_misplaced(written: torch.Tensor) -> bool:
+    """Whether Inductor could have the op write other memory than this.
+
+    It counts twice the offset of a graph's input, such as `pool[1]`: when the op writes a view of
+    that input, and before 2.16 also when it copies the input.
+    """
+    base = private.base_while_compiling(written)
+    if base is None or base.storage_offset() == 0:
+        return False
+    return base is not written or _PLACES_INPUTS_WRONGLY
+
+
+def _needs_copy(binder: Binder, place: int, tensor: torch.Tensor) -> bool:
+    return is_lazy(tensor) or (place in binder.written and _would_be_misplaced(tensor))
+
+
+def needs_copies(binder: Binder, values: Values) -> bool:
+    return any(
+        _needs_copy(binder, place, tensor)
+        for place in binder.tensors
+        for tensor in tensors_in(values[place])
+    )
+
+
+def _are_the_same(a: torch.Tensor, b: torch.Tensor) -> bool:
+    layouts = [(each.storage_offset(), each.shape, each.stride(), each.dtype) for each in (a, b)]
+    return a.untyped_storage() is b.untyped_storage() and layouts[0] == layouts[1]
+
+
+def run_on_copies(binder: Binder, run: Run, *values: Any) -> Any:
+    """Copies back what the op writes."""
+    originals: dict[torch.Tensor, torch.Tensor] = {}
+
+    def copy_of(place: int, tensor: torch.Tensor) -> torch.Tensor:
+        if not _needs_copy(binder, place, tensor):
+            return tensor
+        if place not in binder.written:
+            return tensor.detach().clone()
+        if private.has_no_memory(tensor):
+            raise binder.refusal(place, "cannot be passed: it has no memory")
+        for copy, original in originals.items():
+            if _are_the_same(tensor, original):
+                return copy
+        copy = torch.ops.archload_copies.copy.default(tensor.detach())
+        originals[copy] = tensor
+        return copy
+
+    results = run(*(replace_tensors(each, partial(copy_of, at)) for at, each in enumerate(values)))
+    for copy, original in originals.items():
+        original.detach().copy_(copy)
+    return as_results(replace_tensors(as_tuple(results), lambda made: originals.get(made, made)))
