@@ -11,6 +11,7 @@ build libcli11-dev            CLI/App.hpp
 build libfmt-dev              fmt/core.h
 build libxxhash-dev           xxhash.h
 build nlohmann-json3-dev      nlohmann/json.hpp
+build libtoml11-dev           toml.hpp
 build libzip-dev              zip.h
 build liblz4-dev              lz4.h
 build libzstd-dev             zstd.h

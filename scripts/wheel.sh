@@ -13,7 +13,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # Compiled in, so that no file in the wheel shows them.
-HEADERS=(CLI/App.hpp boost/dll.hpp fmt/core.h nlohmann/json.hpp xxhash.h)
+HEADERS=(CLI/App.hpp boost/dll.hpp fmt/core.h nlohmann/json.hpp toml.hpp xxhash.h)
 
 fail() {
   echo "wheel.sh: $*" >&2

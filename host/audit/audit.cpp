@@ -14,37 +14,45 @@
 #include "audit/to_json.hpp"
 #include "base/error.hpp"
 #include "cuda/names.hpp"
-#include "os/files.hpp"
-#include "os/interruption.hpp"
-#include "os/writing.hpp"
 #include "select/kind.hpp"
 
 namespace archload::host::audit {
 namespace {
 
-constexpr Version kJetsonGpus[] = {{8, 7}, {11, 0}};
+constexpr Version kJetsonGpus[] = {{8, 7}, {8, 8}, {11, 0}};
 
 // The options, checked before a large wheel is unpacked.
 struct Questions {
   Questions(const std::string& path, const AuditOptions& typed)
       : options(typed),
-        requirements(parse_requirements(options.require)),
+        requirements(parse_requirements(options)),
         provided(with_frameworks(options.provided)),
         ignored(parse_codes(options.ignored)) {
     if (options.driver) driver = parse_driver(*options.driver);
-    for (const ListedGpu& gpu : parse_gpu_list(join(options.gpus, ","))) {
-      if (gpu.arch) named.insert(gpu.arch->capability);
+    for (const std::string& list : options.gpus) {
+      const std::vector<ListedGpu> gpus = parse_gpu_list(list);
+      if (gpus.empty()) fail(ARCHLOAD_INVALID_ARGUMENT, "--gpu names no GPU.");
+      for (const ListedGpu& gpu : gpus) {
+        if (gpu.arch) named.insert(gpu.arch->capability);
+      }
     }
     for (const Requirement& requirement : requirements) {
       if (requirement.gpu.arch) append_unique(required, requirement.gpu.arch->capability);
     }
     named.insert(required.begin(), required.end());
-    if (options.baseline) baseline.emplace(*options.baseline, path);
+    if (options.baseline) baseline.emplace(*options.baseline, path, options.paths);
     if (baseline && options.kernels && !baseline->has_kernels() && !baseline->gpus().empty()) {
       fail(ARCHLOAD_INVALID_ARGUMENT,
            "The baseline {} lists no kernels. Make it with --kernels too.",
            printable(*options.baseline));
     }
+  }
+
+  Interest interest() const {
+    std::vector<Version> gpus(named.begin(), named.end());
+    if (options.gpus.empty())
+      gpus.insert(gpus.end(), std::begin(kListedGpus), std::end(kListedGpus));
+    return {options.excluded, gpus};
   }
 
   bool wants_kernels() const { return options.kernels || (baseline && baseline->has_kernels()); }
@@ -75,7 +83,8 @@ void choose_targets(Audit& audit, const Questions& questions) {
       gpus.insert(Arch::from_folder(gpu)->capability);
     }
   }
-  for (const Version gpu : gpus) audit.targets.push_back({.gpu = gpu, .driver = questions.driver});
+  for (const Version gpu : gpus)
+    audit.targets.push_back({.gpu = gpu, .driver = questions.driver, .simulated = true});
   audit.targets.emplace_back();
 }
 
@@ -100,17 +109,21 @@ void find_problems(Audit& audit, const std::vector<Module>& modules, const Quest
   std::vector<Problem>& problems = audit.problems;
   add(problems, package.problems);
   if (package.libraries.empty()) {
-    problems.push_back({"no-libraries", Severity::kWarning,
-                        package.excluded.empty()
-                            ? "There is no shared library in it."
-                            : "There is no shared library in it that --exclude leaves."});
+    problems.push_back(
+        {"no-libraries", Severity::kWarning,
+         package.excluded.empty()
+             ? "There is no shared library or device code in it."
+             : "There is no shared library or device code in it that --exclude leaves."});
   }
   add(problems, check_files(package, modules));
   if (package.wheel) add(problems, check_tags(package, *package.wheel));
   for (const Module& module : modules) add(problems, check_clashes(module));
   add(problems, check_kernels(audit, questions.required));
   if (questions.baseline) {
-    for (Problem& problem : problems) problem.severity = Severity::kWarning;
+    // A file that cannot be read was not compared.
+    for (Problem& problem : problems) {
+      if (!is_of_unusable_file(problem)) problem.severity = Severity::kWarning;
+    }
     Json now = audit_json(audit);
     now["gpus"] = Json::array();
     for (size_t index = 0; index < audit.targets.size(); ++index) {
@@ -118,8 +131,8 @@ void find_problems(Audit& audit, const std::vector<Module>& modules, const Quest
     }
     add(problems, questions.baseline->losses(now, questions.options.excluded));
   }
-  add(problems, check_requirements(package, modules, questions.requirements,
-                                   {questions.driver, questions.options.allow_partial}));
+  add(problems, check_requirements(package, modules, questions.requirements, questions.options,
+                                   questions.driver));
   sort_by_importance(problems);
   const auto ignored = std::stable_partition(
       problems.begin(), problems.end(),
@@ -128,18 +141,23 @@ void find_problems(Audit& audit, const std::vector<Module>& modules, const Quest
   problems.erase(ignored, problems.end());
 }
 
-Audit examine(
-    Package examined, const Questions& questions, const std::function<void()>& carry_on = [] {}) {
+Audit examine(Package examined, const Questions& questions, const CarryOn& carry_on) {
   Audit audit{std::move(examined)};
   Package& package = audit.package;
   audit.problems = trace_dependencies(package, questions.provided);
   const std::vector<Module> modules = find_modules(package);
   choose_targets(audit, questions);
+  audit.used.resize(audit.targets.size());
   for (const Module& module : modules) {
     if (!module.serves_gpus) continue;
     Selection& selection = audit.selections.emplace_back(Selection{module, {}});
     for (const Target& target : audit.targets) {
-      selection.choices.push_back(choose(package, module, target));
+      std::set<const Library*>& used = audit.used[selection.choices.size()];
+      const Library* chosen =
+          selection.choices.emplace_back(choose(package, module, target)).library;
+      if (chosen == nullptr) continue;
+      used.insert(chosen);
+      used.insert(chosen->bundled.begin(), chosen->bundled.end());
     }
   }
   if (questions.wants_kernels()) list_kernels(package.libraries, audit.targets, carry_on);
@@ -154,31 +172,13 @@ bool Audit::is_shown(size_t target) const {
   return targets[target].gpu && !contains(unlikely, *targets[target].gpu);
 }
 
-bool Audit::uses(size_t target, const Library& library) const {
-  return std::ranges::any_of(selections, [&](const Selection& selection) {
-    const Library* chosen = selection.choices[target].library;
-    return chosen != nullptr && (chosen == &library || contains(chosen->bundled, &library));
-  });
-}
-
 Audit run_audit(const std::string& path, const AuditOptions& options) {
   const Questions questions(path, options);
-  if (os::is_folder(path)) {
-    Package package = Package::of_folder(path, std::nullopt, options.excluded);
-    const Strings wheels = os::expand_glob(path, "*.whl");
-    if (package.libraries.empty() && !wheels.empty()) {
-      fail(ARCHLOAD_INVALID_ARGUMENT, "{} holds wheels, not libraries. Name them, as in: {}",
-           printable(path), printable(wheels[0]));
-    }
-    return examine(std::move(package), questions);
-  }
-  if (!is_wheel(path)) return examine(Package::of_file(path), questions);
-
-  const os::DeferredInterruption interruption;  // so that Ctrl-C does not leave gigabytes behind
-  const os::TemporaryFolder folder(os::join_path(folder_for_unpacking(), "archload-audit-"));
-  Wheel wheel = unpack_wheel(path, folder.path(), interruption);
-  return examine(Package::of_folder(folder.path(), std::move(wheel), options.excluded), questions,
-                 [&] { interruption.throw_if_waiting(); });
+  std::optional<Audit> audit;
+  open_package(path, questions.interest(), [&](Package package, const CarryOn& carry_on) {
+    audit.emplace(examine(std::move(package), questions, carry_on));
+  });
+  return std::move(*audit);
 }
 
 }  // namespace archload::host::audit

@@ -18,6 +18,7 @@ struct Audit {
   std::vector<Target> targets{};    // the CPU comes last
   std::vector<Version> unlikely{};  // Jetson's GPUs, for a package that no Jetson could load
   std::vector<Selection> selections{};
+  std::vector<std::set<const Library*>> used{};  // by each target
   std::optional<Version> least_driver{};
   std::optional<Version> least_glibc{};
   std::vector<ImageGroup> images{};  // of all libraries together
@@ -28,7 +29,7 @@ struct Audit {
   // These take a target's index. Text leaves out the CPU's column and the unlikely GPUs.
   bool is_shown(size_t target) const;
   // Whether the target gets the library, or one that needs it.
-  bool uses(size_t target, const Library& library) const;
+  bool uses(size_t target, const Library& library) const { return used[target].contains(&library); }
 };
 
 // Throws HostError if the path cannot be audited at all.

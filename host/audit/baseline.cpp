@@ -3,14 +3,16 @@
 #include <map>
 #include <set>
 
-#include <boost/locale/encoding_utf.hpp>
-#include <cstring>
+#include "audit/conda.hpp"
 #include "audit/kernels.hpp"
+#include "audit/library_names.hpp"
 #include "audit/limits.hpp"
 #include "audit/wording.hpp"
 #include "base/error.hpp"
+#include "cuda/catalog.hpp"
 #include "images/kernels.hpp"
 #include "os/files.hpp"
+#include "select/file_names.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -19,12 +21,34 @@ using Problems = std::vector<Problem>;
 
 // What stays the same from release to release: a wheel's name, Python, system and processor.
 std::string lasting_name(const std::string& path) {
+  if (is_conda_package(path)) {
+    Strings fields = split(os::file_name(path), "-");
+    fields.resize(std::max<size_t>(fields.size(), 3) - 2);  // its version and build
+    return join(fields, "-");
+  }
   if (!is_wheel(path)) return os::file_name(os::absolute_path(path));
   const Strings fields = split(os::file_name(path), "-");
   if (fields.size() < 5) return fields[0];
   const Wheel wheel = wheel_by_name(path);
-  return fmt::format("{} {} {}", normal_package_name(fields[0]), format_name(wheel.format),
-                     wheel.machine);
+  return fmt::format("{} {} {} {}", normal_package_name(fields[0]), format_name(wheel.format),
+                     wheel.machine, wheel.label);
+}
+
+// A wheel for every Python takes over from one for a single Python.
+bool is_continued(const std::string& old, const Strings& paths) {
+  return std::ranges::any_of(paths, [&](const std::string& path) {
+    const Strings abis = wheel_by_name(path).abis;
+    return lasting_name(path) == lasting_name(old) &&
+           (!is_wheel(old) || abis == wheel_by_name(old).abis || contains(abis, "abi3") ||
+            contains(abis, "none"));
+  });
+}
+
+// UTF-16 without a mark shows by its zeros.
+bool is_utf8(const std::string& text) {
+  const Json as_json = text;
+  return !contains(text, '\0') && as_json.dump(-1, ' ', false, Json::error_handler_t::ignore) ==
+                                      as_json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 // Copying such JSON would overflow the stack. The parser's own callback could tell, but with one it
@@ -42,38 +66,60 @@ bool nests_too_deeply(std::string_view json) {
   return depth > limits::kBaselineDepth;
 }
 
-enum class Service { kNotKnown, kPartial, kFull };
-
-Service service_of(const Json& choice) {
+// Worst first.
+int rank_of(const Json& choice) {
   const std::string coverage = choice.is_null() ? "" : choice.value("coverage", "");
-  if (coverage == "sass" || coverage == "ptx") return Service::kFull;
-  return coverage == "partial" ? Service::kPartial : Service::kNotKnown;
+  if (coverage == "sass") return 3;
+  if (coverage == "ptx") return 2;
+  return coverage == "partial" ? 1 : 0;
 }
 
-// The same module, wherever it has moved.
-const Json* successor_of(const Json& old, const Json& before, const Json& now) {
-  const Json* found = nullptr;
-  for (const Json& selection : now) {
-    if (selection["module"] != old.at("module")) continue;
-    if (selection["root"] == old.at("root")) return &selection;
-    const bool was_there = std::any_of(before.begin(), before.end(), [&](const Json& other) {
-      return other.at("module") == selection["module"] && other.at("root") == selection["root"];
-    });
-    if (!was_there) found = &selection;
+// The same module, wherever it has moved. Several where its tag has changed, or was not recorded.
+class Successors {
+ public:
+  Successors(const Json& before, const Json& now) {
+    for (const Json& old : before) old_places_.emplace(old.at("module"), old.at("root"));
+    for (const Json& selection : now) by_name_[selection["module"]].push_back(&selection);
+    // With one module on each side, its name may change too.
+    if (before.size() == 1 && now.size() == 1) by_name_[before[0].at("module")] = {&now[0]};
   }
-  // With one module on each side, its name may change too.
-  return found == nullptr && before.size() == 1 && now.size() == 1 ? &now[0] : found;
-}
 
-void find_lost_gpus(const Json& before, const Json& now, const Strings& gpus,
+  std::vector<const Json*> of(const Json& old) const {
+    const auto namesakes = by_name_.find(old.at("module"));
+    if (namesakes == by_name_.end()) return {};
+    std::vector<const Json*> found = namesakes->second;
+    std::erase_if(found, [&](const Json* now) {
+      return (*now)["root"] != old.at("root") &&
+             old_places_.contains({(*now)["module"], (*now)["root"]});
+    });
+    for (const char* key : {"root", "tag"}) {
+      const auto differs = [&](const Json* now) { return (*now)[key] != old.value(key, Json(0)); };
+      if (!std::ranges::all_of(found, differs)) std::erase_if(found, differs);
+    }
+    return found;
+  }
+
+ private:
+  std::set<std::pair<std::string, std::string>> old_places_;
+  std::map<std::string, std::vector<const Json*>> by_name_;
+};
+
+// Returns whether the baseline served any of these GPUs.
+bool find_lost_gpus(const Json& before, const Json& now, const Strings& gpus,
                     const Strings& excluded, Problems& problems) {
+  const Successors all(before, now);
+  bool compared = false;
   for (const Json& old : before) {
-    const Json* successor = successor_of(old, before, now);
+    const std::vector<const Json*> successors = all.of(old);
     std::map<std::string, Strings> lost;
     for (const std::string& gpu : gpus) {
       const Json was = old.at("gpus").value(gpu, Json());
-      const Json is = successor != nullptr ? successor->at("gpus").at(gpu) : Json();
-      if (service_of(is) >= service_of(was) || is_excluded(was.at("path"), excluded)) continue;
+      if (rank_of(was) == 0 || is_excluded(was.at("path"), excluded)) continue;
+      compared = true;
+      const auto worst = std::ranges::min_element(
+          successors, {}, [&](const Json* one) { return rank_of(one->at("gpus").at(gpu)); });
+      const Json is = worst != successors.end() ? (*worst)->at("gpus").at(gpu) : Json();
+      if (rank_of(is) >= rank_of(was)) continue;
       lost[fmt::format("was {}, is {}", was.value("coverage", ""),
                        is.is_null() ? "none" : is.value("coverage", ""))]
           .push_back(gpu);
@@ -85,8 +131,43 @@ void find_lost_gpus(const Json& before, const Json& now, const Strings& gpus,
     problems.push_back(
         {"lost-gpu", Severity::kError,
          fmt::format("{} {}has lost {}.", old.value("module", ""),
-                     successor == nullptr ? "is gone, and so " : "", join(changes, ", "))});
+                     successors.empty() ? "is gone, and so " : "", join(changes, ", "))});
   }
+  return compared;
+}
+
+// Without a hash, a version, or a Python's or a CUDA's tag.
+std::string lasting_library_name(const std::string& path) {
+  const std::string file = original_soname(os::file_name(path));
+  return module_name_of(read_build_name(file).stem +
+                        file.substr(std::min(file.find('.'), file.size())));
+}
+
+// The lasting names of what an audit's files have under a key.
+std::set<std::string> names_under(const Json& audit, const char* key) {
+  std::set<std::string> names;
+  for (const Json& file : audit.at("files")) {
+    for (const Json& name : file.at(key)) names.insert(lasting_library_name(name));
+  }
+  return names;
+}
+
+// A dependency may go once nothing needs it.
+Strings find_lost_libraries(const Json& before, const Json& now, const Strings& excluded) {
+  const std::set<std::string> present = names_under(now, "path");
+  const std::set<std::string> was_needed = names_under(before, "needed");
+  const std::set<std::string> is_needed = names_under(now, "needed");
+  const bool renamed = before["files"].size() == 1 && now["files"].size() == 1;
+  Strings lost;
+  for (const Json& file : before["files"]) {
+    const std::string name = lasting_library_name(file.at("path"));
+    if (!renamed && file.value("kind", "library") == "library" && !present.contains(name) &&
+        (!was_needed.contains(name) || is_needed.contains(name)) &&
+        !is_excluded(file["path"], excluded)) {
+      lost.push_back(file["path"]);
+    }
+  }
+  return lost;
 }
 
 struct Reach {
@@ -153,24 +234,28 @@ void find_lost_kernels(const Json& before, const Json& now, const Strings& gpus,
                    count_text(removed.size(), "kernel"), describe_families(removed))});
 }
 
-// As PowerShell's > writes it.
-std::string from_utf16(const std::string& bytes) {
-  std::u16string units(bytes.size() / sizeof(char16_t), 0);
-  std::memcpy(units.data(), bytes.data(), units.size() * sizeof(char16_t));
-  return boost::locale::conv::utf_to_utf<char>(units.substr(1));
-}
-
 }  // namespace
 
-Baseline::Baseline(const std::string& file, const std::string& package_path) : file_(file) {
+Baseline::Baseline(const std::string& file, const std::string& package_path,
+                   const Strings& all_paths)
+    : file_(file) {
   try {
-    std::string text = os::read_file(file, limits::kBaselineBytes);
-    if (text.starts_with("\xff\xfe")) text = from_utf16(text);
+    const std::string text = os::read_file(file, limits::kBaselineBytes);
     if (nests_too_deeply(text)) refuse("is nested too deeply");
-    audit_ = Json::parse(text);
+    audit_ = Json::parse(text, nullptr, false);
+    if (audit_.is_discarded() && !is_utf8(text)) {
+      fail(ARCHLOAD_INVALID_ARGUMENT,
+           "The baseline {} is not UTF-8. In PowerShell, write one with `archload audit --json OLD "
+           "| Set-Content -Encoding utf8 FILE`.",
+           printable(file));
+    }
     if (audit_.contains("audits")) {
       Json matching = Json::array();
       for (Json& each : audit_["audits"]) {
+        // Said once, with the first package.
+        if (package_path == all_paths[0] && !is_continued(each.at("path"), all_paths)) {
+          gone_.push_back(os::file_name(each["path"].get<std::string>()));
+        }
         if (lasting_name(each.at("path")) == lasting_name(package_path))
           matching.push_back(std::move(each));
       }
@@ -220,7 +305,19 @@ std::vector<Problem> Baseline::losses(const Json& now, const Strings& excluded) 
   std::erase_if(compared, [&](const std::string& gpu) { return !contains(now["gpus"], gpu); });
   Problems problems;
   try {
-    find_lost_gpus(audit_["selection"], now["selection"], compared, excluded, problems);
+    if (!find_lost_gpus(audit_["selection"], now["selection"], compared, excluded, problems) &&
+        !(audit_["selection"].empty() && now["selection"].empty())) {
+      problems.push_back(
+          {"nothing-compared", Severity::kError,
+           fmt::format("The baseline {} serves none of the GPUs that are judged now: {}.", file_,
+                       join(now["gpus"].get<Strings>(), " "))});
+    }
+    Strings lost = find_lost_libraries(audit_, now, excluded);
+    lost.insert(lost.end(), gone_.begin(), gone_.end());
+    if (!lost.empty()) {
+      problems.push_back({"lost-file", Severity::kError,
+                          fmt::format("The baseline has what is gone now: {}.", some_of(lost))});
+    }
     find_lost_kernels(audit_, now, compared, excluded, problems);
   } catch (const Json::exception&) {
     refuse("is not an audit");

@@ -12,8 +12,9 @@ namespace archload::host::audit {
 
 class Baseline {
  public:
-  // Of the audits in the file, the one of this package. Throws HostError.
-  Baseline(const std::string& file, const std::string& package_path);
+  // Of the audits in the file, the one of this package, which is one of `all_paths`. Throws
+  // HostError.
+  Baseline(const std::string& file, const std::string& package_path, const Strings& all_paths);
 
   Strings gpus() const;
   bool has_kernels() const;
@@ -26,6 +27,7 @@ class Baseline {
 
   std::string file_;
   Json audit_;
+  Strings gone_;  // packages that it has, and that are not audited now
 };
 
 }  // namespace archload::host::audit

@@ -4,6 +4,7 @@
 
 #include "audit/wording.hpp"
 #include "os/files.hpp"
+#include "select/foreign.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -14,7 +15,7 @@ using Problems = std::vector<Problem>;
 bool is_harmless(const std::string& symbol) {
   constexpr std::string_view kNames[] = {
       "archload_plugin_entry", "_init", "_fini", "_end", "_edata", "__bss_start"};
-  return symbol.starts_with("PyInit_") || contains(kNames, symbol);
+  return is_python_entry(symbol, "*") || contains(kNames, symbol);
 }
 
 // A plugin's variants share a process that has two kinds of GPU. Other loaders take just one.

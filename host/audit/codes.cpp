@@ -9,15 +9,17 @@ namespace {
 
 const Strings kByImportance{
     // Files that cannot be used at all
-    "unsafe-entry", "unreadable", "truncated", "not-a-library", "not-a-plugin", "abi-mismatch",
-    "wrong-system", "wrong-cpu",
+    "unsafe-entry", "unreadable", "truncated", "not-a-library", "load-failed", "not-a-plugin",
+    "abi-mismatch", "wrong-system", "wrong-cpu",
     // GPUs that go unserved
-    "lost-gpu", "lost-kernel", "removed-kernel", "requirement-not-met", "folder-mismatch",
-    "unsearched-folder", "empty-kernels", "missing-kernels", "unread-images",
+    "nothing-compared", "lost-file", "lost-gpu", "lost-kernel", "removed-kernel",
+    "requirement-not-met", "folder-mismatch", "unsearched-folder", "empty-kernels",
+    "missing-kernels", "unread-images",
     // Machines on which it does not load
     "missing-library", "python-tag-mismatch", "glibc-above-tag", "libstdcxx-above-tag",
-    "wrong-libc", "bundled-system-library", "executable-stack", "unreachable-library",
-    "library-from-another-wheel", "undeclared-cuda-library", "no-platform-tag",
+    "wrong-libc", "bundled-system-library", "small-pages-only", "executable-stack",
+    "unreachable-library", "library-from-another-wheel", "undeclared-cuda-library",
+    "no-platform-tag",
     // The rest
     "schema-mismatch", "soname-clash", "symbol-clash", "relative-rpath", "build-rpath",
     "no-libraries"};
@@ -35,6 +37,10 @@ Strings parse_codes(const Strings& typed) {
                        : "Did you mean " + meant + "?");
   }
   return codes;
+}
+
+bool is_of_unusable_file(const Problem& problem) {
+  return contains(Strings{"unreadable", "truncated", "not-a-library", "load-failed"}, problem.code);
 }
 
 void sort_by_importance(std::vector<Problem>& problems) {

@@ -8,6 +8,7 @@
 #include "audit/library_names.hpp"
 #include "audit/wording.hpp"
 #include "cuda/catalog.hpp"
+#include "diagnose/diagnosis.hpp"
 #include "os/files.hpp"
 #include "select/kind.hpp"
 
@@ -45,8 +46,8 @@ bool comes_with_torch(const std::string& soname) {
 
 // A library that the loader would not find by itself, and those that need it.
 struct Gap {
-  Strings needed_by;
-  Strings folders;  // where their RPATHs lead
+  std::set<std::string> needed_by;
+  std::set<std::string> folders;  // where their RPATHs lead
 };
 
 class Tracer {
@@ -54,6 +55,8 @@ class Tracer {
   Tracer(Package& package, const Strings& provided) : package_(package), provided_(provided) {
     for (const Library& library : package.libraries) {
       by_lower_name_.emplace(lowercase(os::file_name(library.path)), &library);
+      by_soname_.emplace(library.facts.linkage.soname, &library);
+      by_soname_.emplace(os::file_name(library.path), &library);
     }
   }
 
@@ -74,21 +77,26 @@ class Tracer {
       if (has_cuda && start->facts.code.other_platform != OtherPlatform::kNone) continue;
       for (const auto& [soname, own] : own_gaps) {
         Gap& gap = gaps[soname];
-        for (const std::string& name : own.needed_by) append_unique(gap.needed_by, name);
-        for (const std::string& folder : own.folders) append_unique(gap.folders, folder);
+        gap.needed_by.insert(own.needed_by.begin(), own.needed_by.end());
+        gap.folders.insert(own.folders.begin(), own.folders.end());
       }
     }
-    std::vector<Problem> problems;
     for (const auto& [soname, gap] : gaps) {
-      if (std::optional<Problem> problem = judge_gap(soname, gap)) problems.push_back(*problem);
+      if (std::optional<Problem> problem = judge_gap(soname, gap)) problems_.push_back(*problem);
     }
-    return problems;
+    return std::move(problems_);
   }
 
  private:
-  std::map<std::string, Gap> trace(Library& start) const {
+  std::map<std::string, Gap> trace(Library& start) {
     const DependencyChain chain =
         PackageSystem(package_, Format::kElf).dependencies_of(start.path, start.facts.linkage, {});
+    if (const std::string library = unlisted_library(start.facts.linkage, chain);
+        !library.empty()) {
+      const Judgement fault = describe_unlisted("needs", library);
+      problems_.push_back({verdict_name(fault.verdict), Severity::kError,
+                           fmt::format("{} {}. {}", start.shown, fault.detail, fault.remedy)});
+    }
     std::map<std::string, Gap> gaps;
     bool needs_torch = false;
     for (const Dependency& dependency : chain | std::views::drop(1)) {
@@ -97,7 +105,8 @@ class Tracer {
       const Library* needer = package_.find(chain[dependency.needed_by].path);
       if (dependency.path.empty() && needer != nullptr) {
         start.external.push_back(soname);
-        gaps[soname] = {{needer->shown}, dependency.folders_tried};
+        gaps[soname] = {{needer->shown},
+                        {dependency.folders_tried.begin(), dependency.folders_tried.end()}};
       } else if (const Library* found = package_.find(dependency.path)) {
         append_unique(start.bundled, found);
         const Strings& needed = found->facts.linkage.needed;
@@ -149,7 +158,11 @@ class Tracer {
     if (os::matches_any(provided_, name)) return std::nullopt;
     if (os::matches_any(kOnEveryMachine, soname) || os::matches_any(provided_, soname))
       return std::nullopt;
-    const std::string needed = fmt::format("{} is needed by {}", name, some_of(gap.needed_by));
+    const std::string needed = fmt::format("{} is needed by {}", name,
+                                           some_of({gap.needed_by.begin(), gap.needed_by.end()}));
+    if (package_.wheel && package_.wheel->is_conda && !package_.wheel->requirements.empty()) {
+      return std::nullopt;  // its dependencies' names do not tell what they hold
+    }
     if (is_cuda_library(soname)) {
       if (!package_.wheel || is_required(soname) || copy_of(soname) != nullptr) {
         return std::nullopt;
@@ -179,12 +192,8 @@ class Tracer {
   }
 
   const Library* copy_of(const std::string& soname) const {
-    for (const Library& library : package_.libraries) {
-      if (library.facts.linkage.soname == soname || os::file_name(library.path) == soname) {
-        return &library;
-      }
-    }
-    return nullptr;
+    const auto found = by_soname_.find(soname);
+    return found == by_soname_.end() ? nullptr : found->second;
   }
 
   // Whether the wheel requires a package named after it, as apache-tvm-ffi is for libtvm_ffi.so.
@@ -206,7 +215,7 @@ class Tracer {
   }
 
   // Of these folders, one in site-packages whose top folder the wheel does not install.
-  std::string other_package_among(const Strings& folders) const {
+  std::string other_package_among(const std::set<std::string>& folders) const {
     if (!package_.wheel || package_.wheel->requirements.empty()) return "";
     for (const std::string& folder : folders) {
       const std::string inside = package_.shown(folder);
@@ -219,6 +228,8 @@ class Tracer {
   Package& package_;
   const Strings& provided_;
   std::multimap<std::string, const Library*> by_lower_name_;
+  std::map<std::string, const Library*> by_soname_;
+  std::vector<Problem> problems_;
 };
 
 }  // namespace
@@ -250,7 +261,14 @@ std::string PackageSystem::machine_for(const LibraryFacts& facts) const {
 
 // A folder's RPATH may lead to its neighbours on disk. A wheel has none.
 bool PackageSystem::holds(const std::string& path) const {
-  return (!package_.wheel || package_.shown(path) != path) && Bundle::holds(path);
+  return package_.is_alias(path) ||
+         ((!package_.wheel || package_.shown(path) != path) && Bundle::holds(path));
+}
+
+bool is_on_every_machine(const std::string& soname) {
+  return os::matches_any(kOnEveryMachine, soname) ||
+         os::matches_any(kOnEveryWindows, lowercase(soname)) ||
+         linux_name_of(soname) == "libcuda.so.1";
 }
 
 std::vector<Problem> trace_dependencies(Package& package, const Strings& provided) {

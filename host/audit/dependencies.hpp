@@ -20,6 +20,9 @@ class PackageSystem : public Bundle {
   const Package& package_;
 };
 
+// Part of the base system, or of the driver.
+bool is_on_every_machine(const std::string& soname);
+
 // Fills in each library's `bundled` and `external`, and reports what nothing supplies. `provided`
 // holds globs of the libraries that the process will supply.
 std::vector<Problem> trace_dependencies(Package& package, const Strings& provided);

@@ -12,11 +12,17 @@ using Problems = std::vector<Problem>;
 
 // What the host would refuse on every machine. The code is its verdict.
 void check_soundness(const Module& module, const Library& library, Problems& problems) {
-  if (!library.facts.defect && open_object_file(FileBytes(library.path)) == nullptr) {
+  if (library.kind == FileKind::kLibrary && !library.facts.defect &&
+      open_object_file(FileBytes(library.path)) == nullptr) {
     problems.push_back({"wrong-cpu", Severity::kError,
                         fmt::format("{} is built for {}, where CUDA does not run.", library.shown,
                                     library.facts.machine)});
     return;
+  }
+  if (!library.facts.defect && library.code().has_section && !library.code().complete) {
+    problems.push_back(
+        {"unread-images", Severity::kWarning,
+         fmt::format("{} keeps device code in a form that archload cannot read.", library.shown)});
   }
   const Judgement judgement = judge_alone(module, library);
   if (judgement.ok() || judgement.verdict == Verdict::kNoImage) return;
@@ -27,7 +33,9 @@ void check_soundness(const Module& module, const Library& library, Problems& pro
 void check_variant_folder(const Library& library, Problems& problems) {
   const std::string folder = os::file_name(os::parent_path(library.path));
   const std::optional<Arch> arch = Arch::parse(folder);
-  if (!arch || library.facts.defect || !lowercase(folder).starts_with("sm")) return;
+  if (!arch || library.kind != FileKind::kLibrary || library.facts.defect ||
+      !lowercase(folder).starts_with("sm"))
+    return;
   if (library.variant.empty()) {
     problems.push_back({"unsearched-folder", Severity::kWarning,
                         fmt::format("{} is in a folder that the search passes by. Name it {}.",
@@ -59,7 +67,7 @@ void check_search_paths(const Package& package, Problems& problems) {
       for (const std::string& entry : linkage.runpath.empty() ? linkage.rpath : linkage.runpath) {
         if (follows_origin(entry) || entry.starts_with('/') != absolute) continue;
         append_unique(entries, entry.empty() ? "an empty entry" : entry);
-        append_unique(users, library.shown);
+        if (users.empty() || users.back() != library.shown) users.push_back(library.shown);
       }
     }
     if (users.empty()) continue;
@@ -85,12 +93,33 @@ void check_stacks(const Package& package, Problems& problems) {
                                   some_of(asking))});
 }
 
+// Grace systems and RHEL 8 on Arm have 64 KiB pages.
+void check_pages(const Package& package, Problems& problems) {
+  constexpr uint64_t kSmallestPage = 4096;
+  Strings unfit;
+  for (const Library& library : package.libraries) {
+    const uint64_t page = library.facts.linkage.largest_page;
+    if (library.facts.machine == "aarch64" && page >= kSmallestPage &&
+        page < Linkage().largest_page) {
+      unfit.push_back(library.shown);
+    }
+  }
+  if (unfit.empty()) return;
+  problems.push_back({"small-pages-only", Severity::kError,
+                      fmt::format("A system with 64 KiB pages, such as Grace, cannot map {}. Link "
+                                  "with -Wl,-z,max-page-size=65536, and give patchelf --page-size "
+                                  "65536.",
+                                  some_of(unfit))});
+}
+
 }  // namespace
 
 std::vector<Problem> check_files(const Package& package, const std::vector<Module>& modules) {
   Problems problems;
+  std::set<const Library*> checked;  // one without a tag can be in several modules
   for (const Module& module : modules) {
     for (const Library* library : module.libraries) {
+      if (!checked.insert(library).second) continue;
       check_soundness(module, *library, problems);
       if (module.serves_gpus || library->has_device_code()) {
         check_variant_folder(*library, problems);
@@ -99,6 +128,7 @@ std::vector<Problem> check_files(const Package& package, const std::vector<Modul
   }
   check_search_paths(package, problems);
   check_stacks(package, problems);
+  check_pages(package, problems);
   return problems;
 }
 

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "audit/package.hpp"
+#include "audit/library.hpp"
 #include "binary/limits.hpp"
 #include "cuda/coverage.hpp"
 #include "images/unpacker.hpp"
@@ -41,30 +41,34 @@ Pick pick_image(const Container& container, const Target& target) {
   Pick pick{.in_doubt = container.has_unknown_entries || !target.gpu};
   if (!target.gpu) return pick;
   for (const Image& image : container.images) {
-    const Coverage alone = coverage_of({{{{image}}}, true}, *target.gpu, target.driver);
+    const Coverage alone = coverage_of(Container{{image}}, *target.gpu, target.driver);
     if (alone == Coverage::kUnknown) pick.in_doubt = true;
     if (alone != Coverage::kSass && alone != Coverage::kPtx) continue;
     if (pick.image == nullptr || preference(*pick.image) < preference(image)) pick.image = &image;
   }
   if (pick.image != nullptr && pick.image->kind == ImageKind::kSass) pick.in_doubt = false;
-  if (pick.image != nullptr && pick.image->borrowed) pick.in_doubt = true;
+  // What the driver would link from relocatable units is not read.
+  if (pick.image == nullptr && container.units &&
+      coverage_of(container, *target.gpu, target.driver) != Coverage::kNone) {
+    pick.in_doubt = true;
+  }
   return pick;
 }
 
 // One thread's way into the libraries, of which it has one open at a time.
 class Reader {
  public:
-  Unpacker& of(const Library& library) {
-    if (library_ != &library) {
-      file_ = std::make_unique<FileBytes>(library.path);
-      library_ = &library;
+  Unpacker& of(const std::string& path) {
+    if (path_ != &path) {
+      file_ = std::make_unique<FileBytes>(path);
+      path_ = &path;
       if (unpacker_) unpacker_->turn_to(*file_);
     }
     return unpacker_ ? *unpacker_ : unpacker_.emplace(*file_);
   }
 
  private:
-  const Library* library_ = nullptr;
+  const std::string* path_ = nullptr;
   std::unique_ptr<FileBytes> file_;
   std::optional<Unpacker> unpacker_;
 };
@@ -103,7 +107,7 @@ class Counter {
     for (auto& [name, seen] : std::exchange(all_, {})) {
       for (KernelState& state : seen.states) {
         if (state == KernelState::kEmpty && !seen.has_body) state = KernelState::kPresent;
-        if (state == KernelState::kMissing && !library_.facts.code.complete)
+        if (state == KernelState::kMissing && !library_.code().complete)
           state = KernelState::kUnknown;
       }
       if (!seen.has_body) table.without_body.insert(name);
@@ -114,21 +118,20 @@ class Counter {
 
  private:
   SeenKernels look_into(const Container& container, size_t threads, Reader& own) {
+    const std::string& path =
+        library_.loose_files.empty() ? library_.path : library_.loose_files[container.file].path;
     std::vector<Pick> picks;
     picks.reserve(targets_.size());
     for (const Target& target : targets_) picks.push_back(pick_image(container, target));
-    std::vector<const Image*> images;
-    for (const Image& image : container.images) {
-      if (!image.borrowed) images.push_back(&image);
-    }
+    const std::vector<Image>& images = container.images;
     std::vector<std::optional<std::vector<Kernel>>> contents(images.size());
     share_out(images.size(), threads, own, [&](size_t index, Reader& reader) {
-      contents[index] = read(*images[index], reader.of(library_));
+      contents[index] = read(images[index], reader.of(path));
     });
 
     SeenKernels kernels_seen;
     for (size_t index = 0; index < images.size(); ++index) {
-      const Image* image = images[index];
+      const Image* image = &images[index];
       std::optional<std::vector<Kernel>>& kernels = contents[index];
       if (!kernels) {
         ++unread_images_;
@@ -207,6 +210,7 @@ void list_kernels(std::vector<Library>& libraries, const std::vector<Target>& ta
     for (const Container& container : library.facts.code.containers) {
       if (!container.link_stub) tasks.emplace_back(&counter, &container);
     }
+    for (const Container& container : library.embedded) tasks.emplace_back(&counter, &container);
   }
   const size_t threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads);
   Reader own;

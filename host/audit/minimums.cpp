@@ -2,29 +2,21 @@
 
 #include <set>
 
-#include "audit/library_names.hpp"
-#include "cuda/catalog.hpp"
+#include "cuda/least_driver.hpp"
+#include "os/files.hpp"
 #include "select/file_names.hpp"
-#include "select/judge.hpp"
 
 namespace archload::host::audit {
 namespace {
 
-// A runtime needs a driver of its own major. One that is linked statically shows only in its PTX.
-std::optional<Version> driver_for_runtime(const Library& library) {
-  if (const std::optional<Version> cuda = built_with_cuda(library.facts, library.path)) {
-    return Version{cuda->major, 0};
-  }
-  int major = 0;
-  for (const std::string& soname : library.facts.linkage.needed) {
-    major = std::max(major, cuda_major_of(original_soname(soname)));
-  }
-  for (const Container& container : library.facts.code.containers) {
-    for (const Image& image : container.images) {
-      if (image.kind == ImageKind::kPtx) major = std::max(major, least_driver(image).major);
-    }
-  }
-  return major == 0 ? std::nullopt : std::optional(Version{major, 0});
+std::optional<Version> unless_zero(Version version) {
+  return version == Version{} ? std::nullopt : std::optional(version);
+}
+
+Version driver_for_code(const Library& library, const DeviceCode& code, Version gpu) {
+  const Image* image = deciding_image(code, gpu, Service::kFull);
+  return std::max(least_driver_for_runtimes(library),
+                  image != nullptr ? least_driver(*image) : Version{});
 }
 
 void keep_least(std::optional<Version>& least, const std::optional<Version>& other) {
@@ -33,31 +25,35 @@ void keep_least(std::optional<Version>& least, const std::optional<Version>& oth
 
 }  // namespace
 
+Version least_driver_for_runtimes(const Library& library) {
+  const auto own = [](const Library& one) {
+    if (is_loose(one.kind)) return Version{};
+    return least_driver_for_runtime(one.facts, read_build_name(os::file_name(one.path)).cuda);
+  };
+  Version least = own(library);
+  for (const Library* dependency : library.bundled) least = std::max(least, own(*dependency));
+  return least;
+}
+
 std::optional<Version> least_driver_for(const Library& library, Version gpu) {
   const DeviceCode code = code_behind(library);
-  const Coverage best = coverage_of(code, gpu);
-  if (best == Coverage::kNone) return std::nullopt;
-  std::set<Version> steps{Version{}};
-  for (const Container& container : code.containers) {
-    for (const Image& image : container.images) steps.insert(least_driver(image));
-  }
-  const auto step = std::find_if(steps.begin(), steps.end(), [&](Version driver) {
-    const Coverage coverage = coverage_of(code, gpu, driver);
-    return coverage == best || coverage == Coverage::kPtx || best == Coverage::kUnknown;
-  });
-  const std::optional<Version> runtime = driver_for_runtime(library);
-  if (step == steps.end() || *step == Version{}) return runtime;
-  return std::max(runtime, std::optional(*step));
+  if (coverage_of(code, gpu) == Coverage::kNone) return std::nullopt;
+  const Version least = driver_for_code(library, code, gpu);
+  return least == Version{} ? std::nullopt
+                            : std::optional(std::max(least, least_driver_for_gpu(gpu)));
 }
 
 std::optional<Version> least_driver_of(const Library& library) {
   std::set<Version> gpus;
-  for (const ImageGroup& group : group_images(library.facts.code)) {
-    gpus.insert(group.arch.capability);
+  for (const Container& container : library.code().containers) {
+    if (container.link_stub) continue;
+    for (const Image* image : container.offered_images()) gpus.insert(image->arch.capability);
   }
-  if (gpus.empty()) return driver_for_runtime(library);
+  if (gpus.empty()) return unless_zero(least_driver_for_runtimes(library));
+  const DeviceCode code = code_behind(library);
   std::optional<Version> least;
-  for (const Version gpu : gpus) keep_least(least, least_driver_for(library, gpu));
+  for (const Version gpu : gpus)
+    keep_least(least, unless_zero(driver_for_code(library, code, gpu)));
   return least;
 }
 
@@ -72,7 +68,17 @@ std::optional<Version> least_driver_of(const std::vector<Module>& modules) {
 }
 
 std::optional<Version> least_glibc(const Library& library) {
-  return Version::parse(newest_needed(library.facts.linkage, "GLIBC_"));
+  // These stand for a feature of the loader, and have no number.
+  constexpr std::pair<const char*, Version> kFeatures[] = {{"GLIBC_ABI_DT_RELR", {2, 36}},
+                                                           {"GLIBC_ABI_DT_X86_64_PLT", {2, 42}},
+                                                           {"GLIBC_ABI_GNU2_TLS", {2, 42}}};
+  std::optional<Version> least = Version::parse(newest_needed(library.facts.linkage, "GLIBC_"));
+  for (const VersionNeed& need : library.facts.linkage.version_needs) {
+    for (const auto& [name, glibc] : kFeatures) {
+      if (need.version == name) least = std::max(least, std::optional(glibc));
+    }
+  }
+  return least;
 }
 
 }  // namespace archload::host::audit

@@ -5,6 +5,9 @@
 
 namespace archload::host::audit {
 
+// For its own runtime, and for that of each library that it bundles. Zero if nothing tells.
+Version least_driver_for_runtimes(const Library& library);
+
 // For one GPU. Nothing if the library does not serve it, or does not tell.
 std::optional<Version> least_driver_for(const Library& library, Version gpu);
 

@@ -12,11 +12,13 @@ struct Module {
   std::string root;  // on disk
   std::vector<const Library*> libraries{};
   std::shared_ptr<Kind> kind{};
+  // What sets it apart from other files of its name: "cpython-312-x86_64-linux-gnu", or "2".
+  std::string tag{};
   // It has device code or variants, and is not merely another library's dependency.
   bool serves_gpus = false;
 
-  // With a manifest: an archload plugin, whose variants can share a process.
   Format format() const;
+  // With a manifest: an archload plugin, whose variants can share a process.
   bool is_plugin() const;
   bool has_variants() const;
 };
@@ -46,6 +48,6 @@ struct Units {
   size_t served = 0;
   size_t total = 0;
 };
-Units count_units(const DeviceCode& code, const Target& target);
+Units count_units(const DeviceCode& code, const Target& target, const ImageSwitches& switches = {});
 
 }  // namespace archload::host::audit

@@ -3,10 +3,18 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/text.hpp"
 
 namespace archload::host {
+
+// For the modules that a glob matches, in place of the general options.
+struct ModuleException {
+  std::string glob;
+  std::optional<Strings> require{};
+  std::optional<bool> allow_partial{};
+};
 
 struct AuditOptions {
   Strings paths;
@@ -19,6 +27,9 @@ struct AuditOptions {
   std::optional<std::string> baseline;
   bool allow_partial = false;
   bool kernels = false;
+  std::vector<ModuleException> exceptions;
+  std::optional<std::string> config;  // in place of ./pyproject.toml
+  bool no_config = false;
 };
 
 }  // namespace archload::host

@@ -6,8 +6,9 @@
 
 #include "audit/minimums.hpp"
 #include "audit/wording.hpp"
+#include "cuda/catalog.hpp"
 #include "os/files.hpp"
-#include "select/file_names.hpp"
+#include "select/foreign.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -35,7 +36,8 @@ const Strings kOnlyFromTheMachine{"libcuda.so*",     "libnvidia-ml.so*", "libnvi
 Strings libraries_where(const Package& package, const std::function<bool(const Library&)>& holds) {
   Strings names;
   for (const Library& library : package.libraries) {
-    if (!library.facts.defect && holds(library)) names.push_back(library.shown);
+    if (library.is_linked() && !library.facts.defect && holds(library))
+      names.push_back(library.shown);
   }
   return names;
 }
@@ -60,7 +62,8 @@ void check_platform(const Package& package, const Wheel& wheel, Problems& proble
   }
   std::map<std::string, Strings> other_machines;
   for (const Library& library : package.libraries) {
-    if (!library.facts.defect && !wheel.machine.empty() && library.facts.machine != wheel.machine) {
+    if (!library.facts.defect && !wheel.machine.empty() && !library.facts.machine.empty() &&
+        library.facts.machine != wheel.machine) {
       other_machines[library.facts.machine].push_back(library.shown);
     }
   }
@@ -84,10 +87,13 @@ void check_libc(const Package& package, const Wheel& wheel, Problems& problems) 
       libraries_where(package, needs_other_libc));
   if (!wheel.glibc) return;
 
+  // CentOS 7 on Arm had that version of one symbol, and auditwheel allows it.
+  const bool has_2_18 = wheel.machine == "aarch64" && wheel.glibc == Version{2, 17};
+  const Version promised = has_2_18 ? Version{2, 18} : *wheel.glibc;
   Version needed;
   const Strings too_new = libraries_where(package, [&](const Library& library) {
     needed = std::max(needed, least_glibc(library).value_or(needed));
-    return least_glibc(library) > wheel.glibc;
+    return least_glibc(library) > promised;
   });
   report(problems, "glibc-above-tag", Severity::kError,
          fmt::format("The tag {} promises glibc {}, and {} is needed", wheel.platform,
@@ -111,7 +117,7 @@ void check_cxx_runtime(const Package& package, const Wheel& wheel, Problems& pro
         if (parse_dotted(newest_version({need.version}, prefix)) <= parse_dotted(promised))
           continue;
         versions.push_back(need.version);
-        append_unique(too_new, library.shown);
+        if (too_new.empty() || too_new.back() != library.shown) too_new.push_back(library.shown);
       }
     }
     if (too_new.empty()) continue;
@@ -123,28 +129,22 @@ void check_cxx_runtime(const Package& package, const Wheel& wheel, Problems& pro
   }
 }
 
-// "cp312" or "cp313t" for a module that only that Python imports, "abi3", or empty.
+// "cp312" or "cp313t" for a module that only that Python imports, "abi3", "abi3t", or empty.
 std::string abi_of(const Library& library) {
   const Strings parts = split(os::file_name(library.shown), ".");
   const Strings tag = split(parts.size() > 2 ? parts[parts.size() - 2] : "", "-");
   if (tag[0] == "cpython" && tag.size() > 1) return "cp" + tag[1];
-  return tag[0] == "abi3" || (tag[0].starts_with("cp3") && tag.size() > 1) ? tag[0] : "";
+  return tag[0].starts_with("abi3") || (tag[0].starts_with("cp3") && tag.size() > 1) ? tag[0] : "";
 }
 
 std::string module_path_of(const Library& library) {
   return os::join_path(os::parent_path(library.shown), split(os::file_name(library.shown), ".")[0]);
 }
 
-bool is_extension(const Library& library) {
-  return std::ranges::any_of(read_dynamic_symbols(library.path), [](const DynamicSymbol& symbol) {
-    return symbol.defined && symbol.name.starts_with("PyInit_");
-  });
-}
-
 // `abi` is one of the wheel's. "none" promises as much as "abi3" unless it names one Python.
 bool imports_under(const std::string& own, const std::string& abi, const Wheel& wheel) {
-  if (own.empty() || own == abi) return true;
-  if (own == "abi3") return !abi.ends_with('t');  // a free-threaded Python has no stable ABI
+  if (own.empty() || own == abi || own == "abi3t") return true;
+  if (own == "abi3") return !abi.ends_with('t');  // a free-threaded Python needs abi3t
   return abi == "none" && wheel.pythons == Strings{own};
 }
 
@@ -158,7 +158,7 @@ void check_python(const Package& package, const Wheel& wheel, Problems& problems
     for (const auto& [module, files] : builds) {
       if (std::ranges::any_of(files,
                               [&](auto* one) { return imports_under(abi_of(*one), abi, wheel); }) ||
-          !is_extension(*files[0])) {
+          !defines_python_module(files[0]->path, "*")) {
         continue;
       }
       for (const Library* file : files) unfit.push_back(file->shown);
@@ -191,6 +191,7 @@ std::vector<Problem> check_tags(const Package& package, const Wheel& wheel) {
   Problems problems;
   check_platform(package, wheel, problems);
   check_libc(package, wheel, problems);
+  if (wheel.is_conda) return problems;  // which brings its own C++ runtime and Python
   check_cxx_runtime(package, wheel, problems);
   check_python(package, wheel, problems);
   check_bundled(package, problems);

@@ -25,7 +25,7 @@ Json kernels_json(const KernelTable& table, const std::vector<Target>& targets) 
 }
 
 Json library_json(const Audit& audit, const Library& library) {
-  const DeviceCode& code = library.facts.code;
+  const DeviceCode& code = library.code();
   Json gpus = Json::object();
   Json served = Json::object();
   Strings users;
@@ -39,7 +39,7 @@ Json library_json(const Audit& audit, const Library& library) {
     units = counted.total;
     if (audit.uses(index, library)) users.push_back(target.short_text());
   }
-  Json json = to_json(library.shown, library.facts);
+  Json json = contents_json(library);
   json["variant"] = string_or_null(library.variant);
   json["bytes"] = library.bytes;
   json["gpus"] = gpus;
@@ -63,6 +63,16 @@ Json choice_json(const Choice& choice, const Target& target) {
 
 }  // namespace
 
+Json contents_json(const Library& library) {
+  Json json = to_json(library.shown, library.facts);
+  json["kind"] = file_kind_name(library.kind);
+  json["embedded_images"] = to_json(group_images({library.embedded}));
+  for (const LooseFile& file : library.loose_files) {
+    json["loose_files"].push_back({{"path", file.shown}, {"images", to_json(file.images)}});
+  }
+  return json;
+}
+
 Json audit_json(const Audit& audit) {
   Json files = Json::array();
   for (const Library& library : audit.package.libraries) {
@@ -75,8 +85,10 @@ Json audit_json(const Audit& audit) {
       const Target& target = audit.targets[index];
       gpus[target.short_text()] = choice_json(choices[index], target);
     }
-    selections.push_back(
-        {{"module", module.name}, {"root", audit.package.shown(module.root)}, {"gpus", gpus}});
+    selections.push_back({{"module", module.name},
+                          {"root", audit.package.shown(module.root)},
+                          {"tag", string_or_null(module.tag)},
+                          {"gpus", gpus}});
   }
   return {{"files", files},
           {"selection", selections},

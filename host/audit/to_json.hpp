@@ -6,6 +6,9 @@
 
 namespace archload::host::audit {
 
+// What `inspect` says of a file.
+Json contents_json(const Library& library);
+
 // All but the problems, and what slimming would save.
 Json audit_json(const Audit& audit);
 

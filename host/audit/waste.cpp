@@ -39,12 +39,11 @@ Waste find_waste(const Package& package, const std::vector<Module>& modules) {
   Waste waste;
   for (const Module& module : modules) {
     for (const Library* library : module.libraries) {
-      if (!library->has_device_code()) continue;
+      if (!library->is_linked() || !library->has_device_code()) continue;
       const std::set<Version> gpus = gpus_that_get(package, module, *library);
       for (const Container& container : library->facts.code.containers) {
         if (container.link_stub) continue;
         for (const Image& image : container.images) {
-          if (image.borrowed) continue;
           if (is_shadowed(image, container) ||
               std::ranges::none_of(gpus, [&](Version gpu) { return may_run(image, gpu); })) {
             waste.never_used[library->shown] += image.bytes;

@@ -6,6 +6,7 @@
 #include "audit/limits.hpp"
 #include "audit/zip_archive.hpp"
 #include "base/error.hpp"
+#include "images/contents.hpp"
 #include "os/environment.hpp"
 #include "os/files.hpp"
 #include "os/output_file.hpp"
@@ -13,22 +14,6 @@
 
 namespace archload::host::audit {
 namespace {
-
-void unpack(const ZipArchive& zip, const ZipEntry& entry, const std::string& path,
-            const os::DeferredInterruption& interruption) {
-  try {
-    os::make_folders(os::parent_path(path), os::Access::kOwner);
-    os::OutputFile file(path);
-    zip.read(entry, [&](std::string_view chunk) {
-      interruption.throw_if_waiting();
-      file.append(chunk);
-    });
-    file.finish();
-  } catch (const os::WriteError& error) {
-    const bool full = error.code() == std::errc::no_space_on_device;
-    zip.refuse(printable(error.what()) + (full ? ". Set TMPDIR to a folder with more room" : ""));
-  }
-}
 
 Strings read_requirements(const ZipArchive& zip) {
   constexpr std::string_view kField = "requires-dist:";
@@ -63,13 +48,19 @@ std::optional<Version> glibc_of_tag(const std::string& tag) {
   return Version::parse(parts[1] + "." + parts[2]);
 }
 
-// Two entries of one name, or one that is both a file and a folder.
-bool collides(const std::string& path, const std::set<std::string>& taken) {
-  for (std::string above = path; above != "."; above = os::parent_path(above)) {
-    if (taken.contains(above)) return true;
-  }
-  const auto below = taken.lower_bound(path + "/");
-  return below != taken.end() && below->starts_with(path + "/");
+bool may_hold_device_code(const ZipArchive& zip, const ZipEntry& entry) {
+  const Chance chance = chance_of_device_code(os::file_name(entry.name));
+  return chance == Chance::kByItsName ||
+         (chance == Chance::kByItsStart && starts_like_binary(zip.start_of(entry, kStartBytes)));
+}
+
+// NAME.data/data/ is installed at the top of the environment, three folders above the packages.
+void add_place_in_environment(const std::string& installed, Wheel& wheel) {
+  const Strings parts = split(installed, "/");
+  if (parts.size() < 3 || !parts[0].ends_with(".data") || parts[1] != "data") return;
+  const std::string rest = join({parts.begin() + 2, parts.end()}, "/");
+  wheel.aliases["../../../" + rest] = installed;
+  wheel.aliases[parts[0] + "/" + rest] = installed;  // as NAME.data/scripts/ finds it
 }
 
 }  // namespace
@@ -133,12 +124,18 @@ Wheel wheel_by_name(const std::string& path) {
   constexpr std::pair<const char*, const char*> kMachines[] = {
       {"_x86_64", "x86-64"}, {"_aarch64", "aarch64"}, {"_ppc64le", "ppc64"},
       {"_riscv64", "riscv"}, {"win_amd64", "x86-64"}, {"win_arm64", "aarch64"}};
-  const Strings fields = split(os::file_name(path), "-");
+  const std::string name = os::file_name(path);
+  Strings fields = split(name.substr(0, name.rfind('.')), "-");
   Wheel wheel;
   if (fields.size() < 5) return wheel;
+  // NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM[-LABEL], where only a build starts with a digit.
+  if (fields.size() == (parse_number(fields[2].substr(0, 1)) ? 7 : 6)) {
+    wheel.label = fields.back();
+    fields.pop_back();
+  }
   wheel.pythons = split(fields[fields.size() - 3], ".");
   wheel.abis = split(fields[fields.size() - 2], ".");
-  wheel.platform = fields.back().substr(0, fields.back().rfind('.'));
+  wheel.platform = fields.back();
   if (wheel.platform.find("linux") != std::string::npos) wheel.format = Format::kElf;
   if (wheel.platform.starts_with("win")) wheel.format = Format::kPe;
   for (const std::string& tag : split(wheel.platform, ".")) {
@@ -165,6 +162,30 @@ std::string normal_package_name(std::string_view name) {
   return join(split_list(lowercase(name), "-_."), "-");
 }
 
+bool collides(const std::string& path, const std::set<std::string>& taken) {
+  for (std::string above = path; above != "."; above = os::parent_path(above)) {
+    if (taken.contains(above)) return true;
+  }
+  const auto below = taken.lower_bound(path + "/");
+  return below != taken.end() && below->starts_with(path + "/");
+}
+
+void unpack_entry(const ZipArchive& zip, const ZipEntry& entry, const std::string& path,
+                  const os::DeferredInterruption& interruption) {
+  try {
+    os::make_folders(os::parent_path(path), os::Access::kOwner);
+    os::OutputFile file(path);
+    zip.read(entry, [&](std::string_view chunk) {
+      interruption.throw_if_waiting();
+      file.append(chunk);
+    });
+    file.finish();
+  } catch (const os::WriteError& error) {
+    const bool full = error.code() == std::errc::no_space_on_device;
+    zip.refuse(printable(error.what()) + (full ? ". Set TMPDIR to a folder with more room" : ""));
+  }
+}
+
 Wheel unpack_wheel(const std::string& path, const std::string& folder,
                    const os::DeferredInterruption& interruption) {
   const ZipArchive zip(path, "audited");
@@ -182,7 +203,7 @@ Wheel unpack_wheel(const std::string& path, const std::string& folder,
     } else if (!entry.name.ends_with('/')) {
       const bool is_library = is_library_file_name(os::file_name(entry.name));
       add_mixed_folders(installed_path(entry.name), is_library, wheel.mixed_folders);
-      if (is_library) libraries.push_back(entry);
+      if (may_hold_device_code(zip, entry)) libraries.push_back(entry);
     }
   }
   require_within_limits(zip, libraries);
@@ -196,7 +217,8 @@ Wheel unpack_wheel(const std::string& path, const std::string& folder,
       unsafe(entry, "takes the place of another entry");
     } else {
       taken.insert(installed);
-      unpack(zip, entry, os::join_path(folder, installed), interruption);
+      add_place_in_environment(installed, wheel);
+      unpack_entry(zip, entry, os::join_path(folder, installed), interruption);
     }
   }
   return wheel;

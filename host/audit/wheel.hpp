@@ -1,6 +1,7 @@
 // Taking the libraries out of a wheel, and reading what it promises.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -24,6 +25,10 @@ struct Wheel {
   Strings abis{};                         // such as "abi3"
   std::set<std::string> mixed_folders{};  // those that hold more than libraries
   Strings requirements{};                 // the packages' names, in lower case and with `-` for `_`
+  std::string label{};                    // of a variant wheel, such as "sm90"
+  bool is_conda = false;
+  // Further names that files have once installed, with the files' own.
+  std::map<std::string, std::string> aliases{};
   std::vector<Problem> problems{};
 };
 
@@ -50,7 +55,14 @@ void require_within_limits(const ZipArchive& zip, const std::vector<ZipEntry>& e
 // TMPDIR, or else /tmp.
 std::string folder_for_unpacking();
 
-// Writes the libraries into `folder`, laid out as an installer would. Throws HostError.
+// Two entries of one name, or one that is both a file and a folder.
+bool collides(const std::string& path, const std::set<std::string>& taken);
+
+// Writes an entry to a new file. Throws HostError.
+void unpack_entry(const ZipArchive& zip, const ZipEntry& entry, const std::string& path,
+                  const os::DeferredInterruption& interruption);
+
+// Writes what may hold device code into `folder`, laid out as an installer would. Throws HostError.
 Wheel unpack_wheel(const std::string& path, const std::string& folder,
                    const os::DeferredInterruption& interruption);
 

@@ -78,6 +78,18 @@ void ZipArchive::read(const ZipEntry& entry,
   if (left != 0) unreadable("it is smaller than the archive declares");
 }
 
+std::string ZipArchive::start_of(const ZipEntry& entry, size_t count) const {
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
+      zip_fopen_index(archive_.get(), entry.index, 0), zip_fclose);
+  std::string start(count, '\0');
+  const zip_int64_t got = file ? zip_fread(file.get(), start.data(), count) : -1;
+  if (got < 0) {
+    refuse(fmt::format("{} cannot be unpacked: {}", in_quotes(entry.name),
+                       file ? zip_file_strerror(file.get()) : zip_strerror(archive_.get())));
+  }
+  return start.substr(0, static_cast<size_t>(got));
+}
+
 void ZipArchive::refuse(const std::string& why) const {
   fail(ARCHLOAD_UNUSABLE, "{} cannot be {}: {}.", printable(path_), doing_, why);
 }

@@ -30,6 +30,8 @@ class ZipArchive {
 
   // Never gives more than the entry's declared size.
   void read(const ZipEntry& entry, const std::function<void(std::string_view)>& take) const;
+  // Its first bytes, with no check of the rest.
+  std::string start_of(const ZipEntry& entry, size_t count) const;
 
   [[noreturn]] void refuse(const std::string& why) const;
 

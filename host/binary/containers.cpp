@@ -31,7 +31,6 @@ constexpr uint64_t kUnpackedSizeAt = 56;
 constexpr uint64_t kFullHeaderSize = 64;
 constexpr uint64_t kAlignment = 8;
 
-constexpr uint32_t kContainerMagic = 0xBA55ED50;
 constexpr uint16_t kPtxEntry = 1;
 constexpr uint16_t kSassEntry = 2;
 constexpr uint16_t kConcatEntry = 0x100;
@@ -67,6 +66,10 @@ std::optional<Image> image_of(const EntryHeader& header, const Entry& entry) {
               .unpacked_size = entry.unpacked_size};
   if ((header.flags & kFamilyArchFlag) != 0) image.arch.suffix = 'f';
   if ((header.flags & kExactArchFlag) != 0) image.arch.suffix = 'a';
+  // A cubin's entry gives its ABI. CUDA 12 wrote the eighth only for 10.0 and later.
+  if (image.kind == ImageKind::kSass && image.isa == Version{1, 8} && header.arch < 100) {
+    image.toolkit = {13, 0};
+  }
   return image;
 }
 
@@ -99,6 +102,7 @@ std::vector<Image> concatenated_images(const Bytes& bytes, const Entry& entry, u
         header.payload_size > entry.unpacked_size - unpacked) {
       return {};
     }
+    image->concatenated = true;
     image->unpacked_offset = unpacked;
     image->unpacked_size = header.payload_size;
     images.push_back(*image);

@@ -9,6 +9,8 @@
 
 namespace archload::host {
 
+inline constexpr uint32_t kContainerMagic = 0xBA55ED50;
+
 struct ContainerHeader {
   uint32_t magic;
   uint16_t version;

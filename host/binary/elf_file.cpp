@@ -116,14 +116,32 @@ std::optional<Extent> ElfFile::find(Part part) const {
   return Extent{found->sh_offset, found->sh_size, found->sh_addr};
 }
 
+std::vector<Extent> ElfFile::data() const {
+  std::vector<Extent> extents;
+  for (const Elf64_Shdr& section : sections_) {
+    if (section.sh_type == SHT_PROGBITS &&
+        (section.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC) {
+      extents.push_back({section.sh_offset, section.sh_size, section.sh_addr});
+    }
+  }
+  // Without a table of sections, data can be anywhere.
+  if (sections_.empty()) extents.push_back({0, bytes_.size()});
+  return extents;
+}
+
 std::set<uint64_t> ElfFile::relocated_pointers(const std::set<uint64_t>& addresses) const {
   std::set<uint64_t> pointers;
   const Elf64_Shdr* table = addresses.empty() ? nullptr : section(".rela.dyn");
   if (table == nullptr) return pointers;
   const uint64_t count = std::min(table->sh_size / sizeof(Elf64_Rela), limits::kRelocations);
-  for (uint64_t index = 0; index < count && pointers.size() < addresses.size(); ++index) {
-    const auto entry = bytes_.read<Elf64_Rela>(table->sh_offset + index * sizeof(Elf64_Rela));
-    if (addresses.contains(entry.r_offset)) pointers.insert(static_cast<uint64_t>(entry.r_addend));
+  constexpr uint64_t kAtOnce = 4096;
+  for (uint64_t first = 0; first < count && pointers.size() < addresses.size(); first += kAtOnce) {
+    for (const Elf64_Rela& entry : bytes_.read_array<Elf64_Rela>(
+             table->sh_offset + first * sizeof(Elf64_Rela), std::min(kAtOnce, count - first))) {
+      if (ELF64_R_SYM(entry.r_info) == STN_UNDEF && addresses.contains(entry.r_offset)) {
+        pointers.insert(static_cast<uint64_t>(entry.r_addend));
+      }
+    }
   }
   return pointers;
 }

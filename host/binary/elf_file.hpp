@@ -33,6 +33,8 @@ class ElfFile final : public ObjectFile {
 
   const Bytes& bytes() const override { return bytes_; }
   std::optional<Extent> find(Part part) const override;
+  std::vector<Extent> data() const override;
+  std::optional<uint64_t> offset_of_address(uint64_t address) const override;
   std::set<uint64_t> relocated_pointers(const std::set<uint64_t>& addresses) const override;
 
   const Elf64_Ehdr& header() const { return header_; }
@@ -41,8 +43,6 @@ class ElfFile final : public ObjectFile {
 
   // Null unless it exists and has content in the file.
   const Elf64_Shdr* section(std::string_view name) const;
-
-  std::optional<uint64_t> offset_of_address(uint64_t address) const;
 
  private:
   void read_segments();

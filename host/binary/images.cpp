@@ -6,6 +6,7 @@
 #include <set>
 
 #include "binary/containers.hpp"
+#include "binary/cubin.hpp"
 #include "binary/limits.hpp"
 
 namespace archload::host {
@@ -22,58 +23,53 @@ constexpr uint32_t kWrapperMagic = 0x466243B1;
 constexpr uint32_t kOrdinaryWrapper = 1;
 constexpr uint32_t kLinkedWrapper = 2;
 
-// The addresses of the containers that linking added, or nothing if the wrappers are unfamiliar.
-std::optional<std::set<uint64_t>> find_linked(const ObjectFile& file) {
+// The addresses of the containers that the wrappers register.
+struct Registered {
+  std::set<uint64_t> all;
+  std::set<uint64_t> linked;
+};
+
+// Nothing if the wrappers are unfamiliar.
+std::optional<Registered> read_wrappers(const ObjectFile& file) {
   const std::optional<Extent> wrappers = file.find(Part::kWrappers);
   if (!wrappers || wrappers->size / sizeof(Wrapper) > limits::kImages) return std::nullopt;
-  std::set<uint64_t> linked;
-  std::set<uint64_t> unresolved;
+  Registered known;
+  Registered unresolved;
   for (uint64_t at = 0; at + sizeof(Wrapper) <= wrappers->size;) {
     const auto wrapper = file.bytes().read<Wrapper>(wrappers->offset + at);
     if (at != 0 && wrapper.magic == 0 && wrapper.version == 0) {  // Windows linkers pad
       at += alignof(Wrapper);
       continue;
     }
-    if (wrapper.magic != kWrapperMagic) return std::nullopt;
-    if (wrapper.version != kOrdinaryWrapper) {
-      if (wrapper.version != kLinkedWrapper) return std::nullopt;
-      if (wrapper.container != 0) {
-        linked.insert(wrapper.container);
-      } else {
-        unresolved.insert(wrappers->address + at + offsetof(Wrapper, container));
-      }
+    if (wrapper.magic != kWrapperMagic ||
+        (wrapper.version != kOrdinaryWrapper && wrapper.version != kLinkedWrapper)) {
+      return std::nullopt;
     }
+    Registered& list = wrapper.container != 0 ? known : unresolved;
+    const uint64_t address = wrapper.container != 0
+                                 ? wrapper.container
+                                 : wrappers->address + at + offsetof(Wrapper, container);
+    list.all.insert(address);
+    if (wrapper.version == kLinkedWrapper) list.linked.insert(address);
     at += sizeof(Wrapper);
   }
-  linked.merge(file.relocated_pointers(unresolved));
-  return linked;
+  known.all.merge(file.relocated_pointers(unresolved.all));
+  known.linked.merge(file.relocated_pointers(unresolved.linked));
+  return known;
 }
 
-// Where the linked container has no SASS for a GPU, the driver compiles and links the units' PTX.
-std::vector<Image> linkable_ptx(const DeviceCode& units) {
-  constexpr size_t kMostArchs = 16;
-  std::map<Arch, Image> candidates;
-  for (const Container& unit : units.containers) {
-    for (const Image& image : unit.images) {
-      if (image.kind == ImageKind::kPtx) candidates.try_emplace(image.arch, image);
-    }
-  }
-  if (!units.complete || candidates.size() > kMostArchs) return {};
-  std::vector<Image> linkable;
-  for (auto& [arch, candidate] : candidates) {
-    const auto runs_where_it_does = [&wanted = arch](const Image& image) {
-      return image.kind == ImageKind::kPtx &&
-             (image.arch == wanted ||
-              (image.arch.suffix == 0 && image.arch.capability <= wanted.capability));
-    };
-    const bool in_every_unit =
-        std::all_of(units.containers.begin(), units.containers.end(), [&](const Container& unit) {
-          return std::any_of(unit.images.begin(), unit.images.end(), runs_where_it_does);
-        });
-    candidate.borrowed = true;
-    if (in_every_unit) linkable.push_back(candidate);
-  }
-  return linkable;
+bool leads_to_container(const ObjectFile& file, uint64_t address) {
+  const std::optional<uint64_t> at = file.offset_of_address(address);
+  return at && file.bytes().holds(*at, sizeof kContainerMagic) &&
+         file.bytes().read<uint32_t>(*at) == kContainerMagic;
+}
+
+std::shared_ptr<const std::vector<Container>> read_units(const ObjectFile& file) {
+  const std::optional<Extent> section = file.find(Part::kRelocatableContainers);
+  if (!section) return nullptr;
+  DeviceCode units = read_containers(file.bytes(), *section);
+  if (!units.complete) units.containers.push_back({.has_unknown_entries = true});
+  return std::make_shared<const std::vector<Container>>(std::move(units.containers));
 }
 
 OtherPlatform other_platform_of(const ObjectFile& file) {
@@ -86,27 +82,50 @@ OtherPlatform other_platform_of(const ObjectFile& file) {
 DeviceCode read_device_code(const ObjectFile& file) {
   const std::optional<Extent> section = file.find(Part::kContainers);
   if (!section || section->size == 0) return {.other_platform = other_platform_of(file)};
-  const std::optional<std::set<uint64_t>> linked = find_linked(file);
   DeviceCode code = read_containers(file.bytes(), *section);
-  const std::optional<Extent> units = file.find(Part::kRelocatableContainers);
-  const std::vector<Image> linkable =
-      units ? linkable_ptx(read_containers(file.bytes(), *units)) : std::vector<Image>{};
+  consult_uncompressed_cubins(file.bytes(), code.containers);
+  std::optional<Registered> registered = read_wrappers(file);
+  if (!registered) {
+    code.complete = false;
+    return code;
+  }
+  const std::shared_ptr<const std::vector<Container>> units = read_units(file);
+  size_t linked_with_units = 0;
   for (Container& container : code.containers) {
-    if (!linked || !linked->contains(section->address + (container.offset - section->offset)))
-      continue;
+    const uint64_t address = section->address + (container.offset - section->offset);
+    if (file.offset_of_address(address) == container.offset) registered->all.erase(address);
+    if (!registered->linked.contains(address)) continue;
     // With relocatable device code, the linked container is the one that holds the kernels.
     container.link_stub = !units;
-    container.images.insert(container.images.end(), linkable.begin(), linkable.end());
+    container.units = units;
+    if (units && ++linked_with_units > limits::kDeviceLinks) return {.has_section = true};
   }
-  code.complete = code.complete && linked.has_value();
+  code.wrappers_lead_nowhere =
+      !code.containers.empty() && !std::ranges::all_of(registered->all, [&](uint64_t address) {
+        return leads_to_container(file, address);
+      });
   return code;
+}
+
+std::vector<const Image*> Container::offered_images() const {
+  const Container* narrowest = nullptr;
+  for (size_t index = 0; units && index < units->size(); ++index) {
+    const Container& unit = (*units)[index];
+    if (narrowest == nullptr || unit.images.size() < narrowest->images.size()) narrowest = &unit;
+  }
+  std::vector<const Image*> offered;
+  for (const Container* each : {this, narrowest}) {
+    for (size_t index = 0; each != nullptr && index < each->images.size(); ++index) {
+      offered.push_back(&each->images[index]);
+    }
+  }
+  return offered;
 }
 
 std::vector<ImageGroup> group_images(const DeviceCode& code) {
   std::map<std::pair<ImageKind, Arch>, ImageGroup> groups;
   for (const Container& container : code.containers) {
     for (const Image& image : container.images) {
-      if (image.borrowed) continue;
       ImageGroup& group =
           groups.try_emplace({image.kind, image.arch}, ImageGroup{image.kind, image.arch})
               .first->second;
@@ -124,7 +143,7 @@ std::string describe_images(const DeviceCode& code) {
   std::map<ImageKind, std::set<Arch>> present;
   for (const Container& container : code.containers) {
     if (container.link_stub) continue;
-    for (const Image& image : container.images) present[image.kind].insert(image.arch);
+    for (const Image* image : container.offered_images()) present[image->kind].insert(image->arch);
   }
   Strings kinds;
   for (const auto& [kind, archs] : present) {
@@ -138,6 +157,9 @@ std::string describe_images(const DeviceCode& code) {
   }
   const bool slimmed = std::any_of(code.containers.begin(), code.containers.end(),
                                    [](const Container& container) { return container.emptied(); });
+  if (!slimmed && (!code.containers.empty() || code.has_section) && !code.complete) {
+    return "device code in an unfamiliar form";
+  }
   return slimmed ? "containers that slimming has emptied" : "no device code";
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -41,8 +42,8 @@ struct Image {
   Entry entry{};
   uint64_t unpacked_offset = 0;  // within the entry's unpacked payload
   uint64_t unpacked_size = 0;
-  // PTX that the driver would link for this container from relocatable units. It lies with them.
-  bool borrowed = false;
+  bool concatenated = false;  // as --concat packs it
+  Version toolkit{};          // SASS was built with this CUDA or a later one
 };
 
 // One translation unit's images. The driver picks one from each container.
@@ -54,11 +55,20 @@ struct Container {
   uint64_t header_size = 0;
   uint64_t entries_size = 0;
   uint64_t zeros_after = 0;
+  // Of relocatable code. The driver links them where this container has no image for the GPU.
+  std::shared_ptr<const std::vector<Container>> units{};
+  size_t file = 0;  // which one it lies in, where several files are judged together
 
   uint64_t entries_offset() const { return offset + header_size; }
   uint64_t end() const { return entries_offset() + entries_size; }
   // Slimming took all its images, so its kernels run nowhere. The gap is more than any padding.
   bool emptied() const { return header_size != 0 && entries_size == 0 && zeros_after >= 48; }
+  // Whether a GPU needs something from it.
+  bool counts() const {
+    return !link_stub && (!images.empty() || has_unknown_entries || emptied() || units);
+  }
+  // Its images, and those of the unit with the fewest, which is what limits a link.
+  std::vector<const Image*> offered_images() const;
 };
 
 // Device code for GPUs that are not NVIDIA's.
@@ -74,6 +84,7 @@ struct DeviceCode {
   bool complete = false;     // these are known to be all that the library registers
   bool has_section = false;  // for containers, even if none could be read
   OtherPlatform other_platform = OtherPlatform::kNone;
+  bool wrappers_lead_nowhere = false;  // so the library registers none of its kernels
 };
 
 DeviceCode read_device_code(const ObjectFile& file);

@@ -87,6 +87,21 @@ bool LibraryFacts::loadable_here() const {
          linkage.is_shared_library;
 }
 
+std::optional<Judgement> LibraryFacts::damage_from_editing() const {
+  constexpr uint64_t kSmallestPage = 4096;
+  constexpr const char* kRemedy =
+      "Build it again. If patchelf must edit it, use 0.19 or later, and strip the file first.";
+  if (linkage.largest_page < kSmallestPage) {
+    return Judgement{Verdict::kLoadFailed,
+                     "has a segment that is not page-aligned, so no system can map it", kRemedy};
+  }
+  if (!code.wrappers_lead_nowhere) return std::nullopt;
+  return Judgement{Verdict::kLoadFailed,
+                   "registers its device code at a place that holds none, as when patchelf has "
+                   "moved .nv_fatbin",
+                   kRemedy};
+}
+
 LibraryFacts read_library(const Bytes& bytes, Depth depth, Format expected) {
   LibraryFacts facts;
   try {

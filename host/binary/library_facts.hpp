@@ -29,6 +29,8 @@ struct LibraryFacts {
 
   // Whether it is a sound library for the processor that this code runs on.
   bool loadable_here() const;
+  // What patchelf or strip did to a file that can still be read, if it is of no use for that.
+  std::optional<Judgement> damage_from_editing() const;
 };
 
 // kLinkage reads only what the system loader does.

@@ -100,6 +100,12 @@ Linkage read_linkage(const ElfFile& elf) {
   linkage.is_shared_library = elf.header().e_type == ET_DYN && !table.empty() &&
                               (flags.empty() || (flags.back() & DF_1_PIE) == 0);
   linkage.executable_stack = asks_for_executable_stack(elf);
+  for (const Elf64_Phdr& segment : elf.segments()) {
+    if (segment.p_type != PT_LOAD) continue;
+    while ((segment.p_vaddr - segment.p_offset) % linkage.largest_page != 0) {
+      linkage.largest_page /= 2;
+    }
+  }
   for (const std::string& soname : table.strings(DT_SONAME)) linkage.soname = soname;
   linkage.needed = table.strings(DT_NEEDED);
   linkage.runpath = search_path(table.strings(DT_RUNPATH));

@@ -1,6 +1,7 @@
 // What a library asks of the dynamic loader, and what it offers.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Linkage {
   std::vector<VersionNeed> version_needs;  // without weak ones
   Strings versions_defined;
   bool executable_stack = false;  // glibc 2.41 and later refuse to dlopen such a library
+  uint64_t largest_page = uint64_t{1} << 16;  // with which its segments can be mapped, up to this
 
   // What others' needs are matched with. Windows goes by the file's name, whatever it declares.
   std::string name_when_loaded(const std::string& file_name) const;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string_view>
+#include <vector>
 
 #include "binary/bytes.hpp"
 
@@ -41,6 +42,9 @@ class ObjectFile {
 
   virtual const Bytes& bytes() const = 0;
   virtual std::optional<Extent> find(Part part) const = 0;
+  // Whatever is loaded and is not code.
+  virtual std::vector<Extent> data() const = 0;
+  virtual std::optional<uint64_t> offset_of_address(uint64_t address) const = 0;
 
   // The pointers at these addresses, for linkers that leave them to relocations alone.
   virtual std::set<uint64_t> relocated_pointers(const std::set<uint64_t>&) const { return {}; }

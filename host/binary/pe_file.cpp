@@ -116,13 +116,30 @@ uint32_t PeFile::directory(size_t index) const {
   return index < directories_.size() ? directories_[index].address : 0;
 }
 
-uint64_t PeFile::offset_of(uint64_t address) const {
+std::vector<Extent> PeFile::data() const {
+  constexpr uint32_t kCodeOrDiscarded = 0x22000000;
+  std::vector<Extent> extents;
+  for (const Section& section : sections_) {
+    if ((section.flags & kCodeOrDiscarded) != 0 || section.file_size == 0) continue;
+    extents.push_back({section.offset, section.file_size, image_base_ + section.address});
+  }
+  return extents;
+}
+
+std::optional<uint64_t> PeFile::offset_of_address(uint64_t address) const {
+  address -= image_base_;
   for (const Section& section : sections_) {
     if (address >= section.address && address - section.address < section.file_size) {
       return section.offset + (address - section.address);
     }
   }
-  throw_damaged("its tables point outside it");
+  return std::nullopt;
+}
+
+uint64_t PeFile::offset_of(uint64_t address) const {
+  const std::optional<uint64_t> offset = offset_of_address(image_base_ + address);
+  if (!offset) throw_damaged("its tables point outside it");
+  return *offset;
 }
 
 Linkage PeFile::linkage() const {

@@ -18,6 +18,8 @@ class PeFile final : public ObjectFile {
 
   const Bytes& bytes() const override { return bytes_; }
   std::optional<Extent> find(Part part) const override;
+  std::vector<Extent> data() const override;
+  std::optional<uint64_t> offset_of_address(uint64_t address) const override;
 
   // Nothing more is read of a 32-bit file.
   bool readable() const { return readable_; }
@@ -37,7 +39,8 @@ class PeFile final : public ObjectFile {
     uint32_t address;
     uint32_t file_size;
     uint32_t offset;
-    uint32_t unused[4];
+    uint32_t unused[3];
+    uint32_t flags;
   };
 
   struct Directory {

@@ -1,5 +1,6 @@
 #include "audit/audit.hpp"
 
+#include "audit/config.hpp"
 #include "audit/to_json.hpp"
 #include "base/error.hpp"
 #include "cli/audit_text.hpp"
@@ -77,6 +78,8 @@ Strings with_wildcards_expanded(const Strings& typed) {
 
 int audit(const AuditOptions& typed, bool json) {
   AuditOptions options = typed;
+  const std::string config = audit::apply_config(options);
+  if (!config.empty() && !json) print_line("Options from {}", config);
   options.paths = with_wildcards_expanded(typed.paths);
   if (options.paths.size() > 1) return audit_several(options, json);
   Json whole = Json::object();

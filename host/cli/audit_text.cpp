@@ -12,23 +12,6 @@ namespace {
 
 using namespace archload::host::audit;
 
-// The last column is a path, so it is not padded.
-void print_table(const std::vector<Strings>& rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const Strings& row : rows) {
-    for (size_t column = 0; column + 1 < row.size(); ++column) {
-      widths[column] = std::max(widths[column], row[column].size() + 1);
-    }
-  }
-  for (const Strings& row : rows) {
-    std::string line;
-    for (size_t column = 0; column < row.size(); ++column) {
-      line += fmt::format(" {:<{}}", row[column], std::max<size_t>(widths[column], 2) - 1);
-    }
-    print_line(" {}", line);
-  }
-}
-
 std::string text_or(const std::optional<Version>& version, const char* otherwise) {
   return version ? version->text() : otherwise;
 }
@@ -37,7 +20,7 @@ std::string cell_for(const Library& library, const Target& target) {
   constexpr const char* kCells[] = {"sass", "ptx", "", "-", "?"};
   const Coverage coverage = own_coverage(library, target);
   if (coverage != Coverage::kPartial) return kCells[static_cast<int>(coverage)];
-  const Units units = count_units(library.facts.code, target);
+  const Units units = count_units(library.code(), target);
   return fmt::format("{}/{}", units.served, units.total);
 }
 
@@ -53,13 +36,17 @@ void print_files(const Audit& audit) {
   std::map<OtherPlatform, Strings> without_cuda;
   for (const Library& library : audit.package.libraries) {
     if (!library.has_device_code() && !library.facts.manifest && library.variant.empty()) {
-      without_cuda[library.facts.code.other_platform].push_back(library.shown);
+      if (!library.facts.defect)
+        without_cuda[library.facts.code.other_platform].push_back(library.shown);
       continue;
     }
     Strings& row = rows.emplace_back();
     for (const Target* target : columns) row.push_back(cell_for(library, *target));
-    row.insert(row.end(), {text_or(least_driver_of(library), "?"),
-                           text_or(least_glibc(library), "-"), library.shown});
+    row.insert(row.end(),
+               {text_or(least_driver_of(library), "?"), text_or(least_glibc(library), "-"),
+                library.loose_files.size() > 1
+                    ? fmt::format("{} ({} files)", library.shown, library.loose_files.size())
+                    : library.shown});
   }
   if (rows.size() > 1) {
     print_line("GPUs by file (3/5: only 3 of its 5 translation units, ?: unknown, -: none):");
@@ -89,6 +76,7 @@ bool is_worth_showing(const Selection& selection) {
   for (const Choice& choice : selection.choices) {
     if (choice.library != nullptr) append_unique(chosen, choice.library);
   }
+  if (selection.module.libraries[0]->kind != FileKind::kLibrary) return false;
   return selection.module.has_variants() || chosen.size() != 1 || !chosen[0]->has_device_code();
 }
 
@@ -108,7 +96,8 @@ void print_selection(const Audit& audit, const Selection& selection) {
   }
   for (Strings& row : rows) row[1] = "-> " + row[1];
   print_text("");
-  print_line("What each GPU gets of {}:", selection.module.name);
+  print_line("What each GPU gets of {}{}:", selection.module.name,
+             selection.module.tag.empty() ? "" : " (" + selection.module.tag + ")");
   print_table(rows);
 }
 

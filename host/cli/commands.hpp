@@ -5,6 +5,7 @@
 #include <string>
 
 #include "audit/options.hpp"
+#include "check/options.hpp"
 #include "select/request.hpp"
 #include "slim/options.hpp"
 
@@ -40,6 +41,7 @@ int explain(const PluginArgs& args, bool json);
 int load(const PluginArgs& args, bool json);
 int list(const PluginArgs& args, bool json);
 int inspect(const std::string& path, bool json);
+int check(const CheckOptions& options, bool json);
 int audit(const AuditOptions& typed, bool json);
 int slim(const SlimOptions& options, bool json);
 int find(const FindArgs& args, bool json);

@@ -191,6 +191,7 @@ int doctor(const Strings& site_packages, bool json) {
   } else {
     for (const std::string& line : checkup.lines) print_line("{}", line);
     print_problems(checkup.problems);
+    print_line("To see whether the installed packages run on this GPU: archload check");
   }
   return has_error(checkup.problems) ? kNo : kYes;
 }

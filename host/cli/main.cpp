@@ -34,11 +34,16 @@ class CommandLine {
              "A folder that holds variant folders; repeatable");
     add_target_options(list_command);
 
-    add("inspect", "Show what any library holds", [this] { return inspect(path_, json_); })
-        .add_option("FILE", path_, "A shared library")
+    add("inspect", "Show what a library, or any file with device code, holds",
+        [this] { return inspect(path_, json_); })
+        .add_option("FILE", path_,
+                    "A library, program, archive, cubin, fatbin, PTX file or package")
         ->required();
 
-    add_audit_options(add("audit", "Show which GPUs a library, folder or wheel serves",
+    add_check_options(add("check", "Say whether an environment's packages run on a GPU",
+                          [this] { return check(check_, json_); }));
+
+    add_audit_options(add("audit", "Show which GPUs a file, folder or package serves",
                           [this] { return audit(audit_, json_); }));
 
     add_slim_options(add("slim", "Cut a library, folder or wheel down to the code for some GPUs",
@@ -150,20 +155,43 @@ class CommandLine {
         ->required();
   }
 
+  void add_check_options(CLI::App& command) {
+    command
+        .add_option("PATH", check_.path,
+                    "A virtual environment, conda prefix or unpacked image; default the active one")
+        ->check(not_empty());
+    add_list(command, "--gpu", check_.gpus,
+             "H100, \"RTX 5090\", sm90, ...; default this machine's");
+    command.add_option("--driver", check_.driver, "A driver: 570.124, or its CUDA, 12.8")
+        ->check(not_empty());
+    add_list(command, "--exclude", check_.excluded,
+             "A glob of packages or files to leave out; repeatable");
+  }
+
   void add_audit_options(CLI::App& command) {
-    command.add_option("PATH", audit_.paths, "Shared libraries, folders or .whl files")->required();
+    command.add_option("PATH", audit_.paths, "Files, folders, wheels or .conda packages")
+        ->required();
     add_list(command, "--require", audit_.require,
              "Fail unless these are served: [NAME=]sm80,sm90a; repeatable");
-    add_list(command, "--gpu", audit_.gpus, "Show these GPUs, not the usual ones")->delimiter(',');
-    command.add_option("--driver", audit_.driver, "Simulate a driver: 570.124, or its CUDA, 12.8");
+    add_list(command, "--gpu", audit_.gpus, "Show these GPUs, not the usual ones");
+    command.add_option("--driver", audit_.driver, "Simulate a driver: 570.124, or its CUDA, 12.8")
+        ->check(not_empty());
     add_list(command, "--provided", audit_.provided, "A glob of libraries that users will have");
     command.add_flag("--kernels", audit_.kernels, "Name the kernels that each GPU lacks");
     command.add_flag("--allow-partial", audit_.allow_partial,
                      "Let partial coverage meet --require");
     add_list(command, "--ignore", audit_.ignored, "Pass over problems of this code; repeatable");
     add_list(command, "--exclude", audit_.excluded, "A glob of libraries not to audit; repeatable");
-    command.add_option("--baseline", audit_.baseline,
-                       "Fail only for GPUs and kernels lost since this output of --json");
+    command
+        .add_option("--baseline", audit_.baseline,
+                    "Fail only for GPUs and kernels lost since this output of --json")
+        ->check(not_empty());
+    CLI::Option* config = command
+                              .add_option("--config", audit_.config,
+                                          "Take options from this file, not ./pyproject.toml")
+                              ->check(not_empty());
+    command.add_flag("--no-config", audit_.no_config, "Take no options from a file")
+        ->excludes(config);
   }
 
   void add_slim_options(CLI::App& command) {
@@ -184,6 +212,13 @@ class CommandLine {
     return fmt::format("{} is not a command. {}", in_quotes(typed),
                        meant.empty() ? "They are " + join(command_names_, ", ") + "."
                                      : "Did you mean " + meant + "?");
+  }
+
+  // As from an unset variable. The parser would take it for no option at all.
+  static CLI::Validator not_empty() {
+    return {
+        [](const std::string& typed) { return std::string(typed.empty() ? "it is empty" : ""); },
+        ""};
   }
 
   // Also takes cuda:1, as frameworks write it.
@@ -211,6 +246,7 @@ class CommandLine {
   FindArgs find_;
   VerifyArgs verify_;
   std::string cache_action_;
+  CheckOptions check_;
   AuditOptions audit_;
   SlimOptions slim_;
   std::string path_;

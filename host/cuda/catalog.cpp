@@ -80,6 +80,18 @@ const CatalogEntry* find_entry(std::string_view soname) {
 
 }  // namespace
 
+std::string original_soname(const std::string& soname) {
+  constexpr size_t kHashDigits = 8;
+  for (size_t at = 0; at + kHashDigits + 1 < soname.size(); ++at) {
+    const size_t end = at + kHashDigits + 1;
+    if ((soname[at] == '-' || soname[at] == '.') && soname[end] == '.' &&
+        soname.find_first_not_of("0123456789abcdef", at + 1) == end) {
+      return soname.substr(0, at) + soname.substr(end);
+    }
+  }
+  return soname;
+}
+
 std::string linux_name_of(std::string_view name) {
   if (name.size() < 4 || lowercase(name.substr(name.size() - 4)) != ".dll")
     return std::string(name);

@@ -18,6 +18,9 @@ struct LibraryHome {
 };
 inline constexpr LibraryHome kLibraryHomes[] = {{"NCCL_HOME", "nccl"}, {"CUDNN_PATH", "cudnn"}};
 
+// Without the hash that bundling adds: "libcudart.so.12" for "libcudart-0a1b2c3d.so.12".
+std::string original_soname(const std::string& soname);
+
 // What a DLL would be named on Linux: "libcudart.so.12" for "cudart64_12.dll", and "libc10.so" for
 // "c10.dll". Any other name stays as it is. What follows takes the names of both systems.
 std::string linux_name_of(std::string_view name);

@@ -1,5 +1,7 @@
 #include "cuda/coverage.hpp"
 
+#include "cuda/least_driver.hpp"
+
 namespace archload::host {
 namespace {
 
@@ -26,7 +28,7 @@ Fit fit_of(const Image& image, Version gpu, std::optional<Version> driver) {
   return is_tegra(built) || is_tegra(gpu) ? Fit::kNo : Fit::kYes;
 }
 
-Coverage container_coverage(const Container& container, Version gpu, std::optional<Version> driver,
+Coverage coverage_by_images(const Container& container, Version gpu, std::optional<Version> driver,
                             const ImageSwitches& switches) {
   bool ptx = false;
   bool doubt = container.has_unknown_entries;
@@ -42,10 +44,10 @@ Coverage container_coverage(const Container& container, Version gpu, std::option
   return doubt ? Coverage::kUnknown : Coverage::kNone;
 }
 
-Version driver_for_isa(Version isa) {
-  // CUDA 12.6 brought no new ISA, so 8.6 to 8.8 belong to 12.7 to 12.9.
-  const int skipped = isa.major == 8 && isa.minor >= 6 ? 1 : 0;
-  return isa.major < 7 ? Version{} : Version{isa.major + 4, isa.minor + skipped};
+// nvlink only warns of a unit that has nothing for the GPU, and leaves its kernels out.
+bool was_left_out(const Container& unit, Version gpu) {
+  return !is_tegra(gpu) && !unit.images.empty() &&
+         coverage_by_images(unit, gpu, std::nullopt, {}) == Coverage::kNone;
 }
 
 }  // namespace
@@ -54,10 +56,23 @@ bool may_run(const Image& image, Version gpu) {
   return fit_of(image, gpu, std::nullopt) != Fit::kNo;
 }
 
-Version least_driver(const Image& image) {
-  const Version for_compression = image.zstd ? Version{12, 4} : Version{};
-  return image.kind == ImageKind::kPtx ? std::max(for_compression, driver_for_isa(image.isa))
-                                       : for_compression;
+Coverage coverage_of(const Container& container, Version gpu, std::optional<Version> driver,
+                     const ImageSwitches& switches) {
+  const Coverage own = coverage_by_images(container, gpu, driver, switches);
+  if (!container.units) return own;
+  if (is_served(own)) {
+    const auto is_missing = [&](const Container& unit) { return was_left_out(unit, gpu); };
+    return std::ranges::any_of(*container.units, is_missing) ? Coverage::kPartial : own;
+  }
+  // The driver's link needs every unit.
+  std::optional<Coverage> worst;
+  for (const Container& unit : *container.units) {
+    if (!unit.counts()) continue;
+    const Coverage coverage = coverage_by_images(unit, gpu, driver, switches);
+    if (coverage == Coverage::kNone) return own;
+    worst = std::max(worst, std::optional(coverage));
+  }
+  return worst.value_or(own);
 }
 
 Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver,
@@ -66,29 +81,15 @@ Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version>
   if (!code.complete) return Coverage::kUnknown;
   std::vector<Coverage> seen;
   for (const Container& container : code.containers) {
-    if (container.link_stub ||
-        (container.images.empty() && !container.has_unknown_entries && !container.emptied())) {
-      continue;
-    }
-    append_unique(seen, container_coverage(container, gpu, driver, switches));
+    if (container.counts()) append_unique(seen, coverage_of(container, gpu, driver, switches));
   }
   const bool served = contains(seen, Coverage::kSass) || contains(seen, Coverage::kPtx);
-  if (served && contains(seen, Coverage::kNone)) return Coverage::kPartial;
+  if (contains(seen, Coverage::kPartial) || (served && contains(seen, Coverage::kNone))) {
+    return Coverage::kPartial;
+  }
   if (seen.empty() || contains(seen, Coverage::kUnknown)) return Coverage::kUnknown;
   if (!served) return Coverage::kNone;
   return contains(seen, Coverage::kPtx) ? Coverage::kPtx : Coverage::kSass;
-}
-
-std::optional<Image> least_demanding_image(const DeviceCode& code, Version gpu) {
-  std::optional<Image> best;
-  for (const Container& container : code.containers) {
-    if (container.link_stub) continue;
-    for (const Image& image : container.images) {
-      if (fit_of(image, gpu, std::nullopt) != Fit::kYes) continue;
-      if (!best || least_driver(image) < least_driver(*best)) best = image;
-    }
-  }
-  return best;
 }
 
 }  // namespace archload::host

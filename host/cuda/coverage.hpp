@@ -22,6 +22,10 @@ constexpr const char* coverage_name(Coverage coverage) {
   return kNames[static_cast<int>(coverage)];
 }
 
+constexpr bool is_served(Coverage coverage) {
+  return coverage == Coverage::kSass || coverage == Coverage::kPtx;
+}
+
 // The setting, such as "CUDA_FORCE_PTX_JIT=1", that keeps the driver from each kind of image.
 struct ImageSwitches {
   std::string against_sass{};
@@ -35,18 +39,15 @@ struct ImageSwitches {
 // Without `driver`, it is taken to be new enough.
 Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver = {},
                      const ImageSwitches& switches = {});
+Coverage coverage_of(const Container& container, Version gpu, std::optional<Version> driver = {},
+                     const ImageSwitches& switches = {});
 
 // Whether any driver might run the image on that GPU.
 bool may_run(const Image& image, Version gpu);
 
-// The oldest driver, by its CUDA version, that can read the image.
-Version least_driver(const Image& image);
-
-// Of the images that suit the GPU, the one that the oldest driver can read.
-std::optional<Image> least_demanding_image(const DeviceCode& code, Version gpu);
-
 // The GPUs that listings show a column for.
-inline constexpr Version kListedGpus[] = {{7, 0}, {7, 5},  {8, 0},  {8, 6},  {8, 7},  {8, 9},
-                                          {9, 0}, {10, 0}, {10, 3}, {11, 0}, {12, 0}, {12, 1}};
+inline constexpr Version kListedGpus[] = {{7, 0},  {7, 5},  {8, 0},  {8, 6},  {8, 7},
+                                          {8, 8},  {8, 9},  {9, 0},  {10, 0}, {10, 3},
+                                          {10, 7}, {11, 0}, {12, 0}, {12, 1}};
 
 }  // namespace archload::host

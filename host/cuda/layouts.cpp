@@ -99,6 +99,14 @@ Strings site_packages_folders(const Strings& named) {
       for (const std::string& path : os::expand_glob(prefix, layout)) append_unique(folders, path);
     }
   }
+  // Where `pip install --target` has put NVIDIA's wheels. A relative entry follows the working
+  // directory, which is never searched.
+  for (const std::string& entry :
+       split_list(os::environment("PYTHONPATH"), os::by_system(":", ";"))) {
+    if (os::is_absolute(entry) && os::is_folder(os::join_path(entry, "nvidia"))) {
+      append_unique(folders, entry);
+    }
+  }
   for (const std::string& name : os::own_module_names()) {
     append_unique(folders, site_packages_above(name));
   }

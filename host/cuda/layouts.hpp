@@ -22,7 +22,8 @@ struct LibraryFolder {
   std::string family{};        // if set, it serves only the libraries whose short names start so
 };
 
-// `named`, then those of the active virtual or conda environment, then the one archload is in.
+// `named`, then those of the active virtual or conda environment, those of PYTHONPATH that hold
+// NVIDIA's wheels, and the one that archload is in.
 Strings site_packages_folders(const Strings& named);
 // The site-packages folder that holds `path`, or empty.
 std::string site_packages_above(const std::string& path);

@@ -170,7 +170,30 @@ Judgement describe_missing_import(const std::string& needs_text, const Dependenc
           remedy};
 }
 
+std::optional<Judgement> find_unlisted(const DependencyChain& chain) {
+  // A library that was not read may bring it in.
+  const bool all_read = std::ranges::none_of(chain, [](const Dependency& one) {
+    return one.supplier == Supplier::kUnknown ||
+           (one.supplier == Supplier::kProvided && !is_driver(one.soname));
+  });
+  for (size_t index = 0; all_read && index < chain.size(); ++index) {
+    const std::string library = unlisted_library(chain[index].facts.linkage, chain);
+    if (!library.empty() && !os::loaded_library_path(library)) {
+      return describe_unlisted(needs(chain, index), library);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Judgement describe_unlisted(const std::string& needs_text, const std::string& library) {
+  return {Verdict::kLoadFailed,
+          fmt::format("{} a version of {} without listing that library, for which glibc ends the "
+                      "process",
+                      needs_text, library),
+          "Build it again, and rename a dependency only with `patchelf --replace-needed`."};
+}
 
 std::optional<Judgement> diagnose(const DependencyChain& chain) {
   if (std::optional<Judgement> mismatch = blame_pytorch_for_library(chain)) return mismatch;
@@ -178,10 +201,16 @@ std::optional<Judgement> diagnose(const DependencyChain& chain) {
     if (dependency.missing()) return describe_missing(chain, dependency);
     if (dependency.facts.defect)
       return describe_damaged(chain, dependency, *dependency.facts.defect);
+    if (const std::optional<Judgement> damage = dependency.facts.damage_from_editing()) {
+      Judgement judgement = describe_damaged(chain, dependency, *damage);
+      judgement.remedy = damage->remedy;
+      return judgement;
+    }
   }
   for (size_t index = 0; index < chain.size(); ++index) {
     if (std::optional<Judgement> too_old = find_too_old(chain, index)) return too_old;
   }
+  if (std::optional<Judgement> unlisted = find_unlisted(chain)) return unlisted;
   return find_missing_import(chain, Providers::kPreloaded);
 }
 
@@ -212,6 +241,10 @@ std::optional<Judgement> find_harmful(const DependencyChain& chain) {
     if (defect && defect->verdict == Verdict::kTruncated) {
       return describe_damaged(chain, dependency, *defect);
     }
+  }
+  // The loader stops at a missing library first, and names it.
+  if (std::ranges::none_of(chain, &Dependency::missing)) {
+    if (std::optional<Judgement> unlisted = find_unlisted(chain)) return unlisted;
   }
   return find_missing_import(chain, Providers::kPreloaded);
 }

@@ -1,7 +1,7 @@
 #include "images/further_containers.hpp"
 
 #include "binary/containers.hpp"
-#include "binary/limits.hpp"
+#include "images/embedded.hpp"
 
 namespace archload::host {
 namespace {
@@ -16,36 +16,17 @@ bool starts_as_declared(const Bytes& bytes, const Image& image) {
   return entry.compression == Compression::kNone && start == "\177ELF";
 }
 
-// The next aligned magic number from `at`, or `end`.
-uint64_t find_magic(const Bytes& bytes, uint64_t at, uint64_t end) {
-  constexpr uint64_t kChunk = 16 << 10;
-  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
-  for (at = (at + kAlignment - 1) / kAlignment * kAlignment; at < end; at += kChunk) {
-    const std::string chunk = bytes.read_text(at, std::min(kChunk, end - at));
-    for (size_t found = chunk.find(kMagic); found != std::string::npos;
-         found = chunk.find(kMagic, found + 1)) {
-      if (found % kAlignment == 0) return at + found;
-    }
-  }
-  return end;
-}
-
-// With nothing else to vouch for one, a container among other data counts only if every entry is
-// SASS and starts as its header says.
+// With nothing else to vouch for one, a container among other data is fit to be edited only if
+// every entry is SASS and starts as its header says.
 std::vector<Container> find_containers(const Bytes& bytes, const Extent& section) {
-  std::vector<Container> containers;
-  const uint64_t end = section.offset + std::min(section.size, limits::kSectionBytes);
-  uint64_t records = 0;
-  uint64_t at = section.offset;
-  while ((at = find_magic(bytes, at, end)) != end && records < limits::kImages) {
-    std::optional<Container> container = read_container(bytes, at, end, records);
-    at = container ? measure_gap(bytes, *container, end) : at + kAlignment;
-    if (container && !container->has_unknown_entries &&
-        std::all_of(container->images.begin(), container->images.end(),
-                    [&](const Image& image) { return starts_as_declared(bytes, image); })) {
-      containers.push_back(std::move(*container));
-    }
-  }
+  std::vector<Container> containers = find_embedded(bytes, {section});
+  std::erase_if(containers, [&](const Container& container) {
+    return container.header_size == 0 || container.offset % kAlignment != 0 ||
+           container.has_unknown_entries ||
+           !std::ranges::all_of(container.images, [&](const Image& image) {
+             return starts_as_declared(bytes, image);
+           });
+  });
   return containers;
 }
 

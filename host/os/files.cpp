@@ -27,6 +27,8 @@ std::string parent_path(std::string_view path) {
 
 std::string file_name(std::string_view path) { return to_text(to_path(path).filename()); }
 
+bool is_absolute(std::string_view path) { return to_path(path).is_absolute(); }
+
 std::string normal_path(const std::string& path) {
   return without_dots(to_path(path).lexically_normal());
 }
@@ -50,6 +52,21 @@ Strings list_folder(const std::string& folder, std::string* problem) {
   if (error && problem != nullptr) *problem = error.default_error_condition().message();
   std::sort(names.begin(), names.end());
   return names;
+}
+
+std::vector<FolderEntry> list_entries(const std::string& folder, std::string* problem) {
+  std::vector<FolderEntry> entries;
+  boost::system::error_code error;
+  for (fs::directory_iterator entry(to_path(folder), error), end; !error && entry != end;
+       entry.increment(error)) {
+    boost::system::error_code ignored;
+    const fs::file_status status = entry->symlink_status(ignored);
+    entries.push_back(
+        {to_text(entry->path().filename()), fs::is_directory(status), fs::is_symlink(status)});
+  }
+  if (error && problem != nullptr) *problem = error.default_error_condition().message();
+  std::ranges::sort(entries, {}, &FolderEntry::name);
+  return entries;
 }
 
 Strings expand_glob(const std::string& base, std::string_view pattern) {

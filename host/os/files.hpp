@@ -19,6 +19,7 @@ namespace archload::host::os {
 std::string join_path(std::string_view folder, std::string_view name);
 std::string parent_path(std::string_view path);
 std::string file_name(std::string_view path);
+bool is_absolute(std::string_view path);
 // Without `.` parts or a trailing slash. Links and `..` stay as they are.
 std::string absolute_path(const std::string& path);
 // Without `.` and `..` parts, by the text alone.
@@ -50,6 +51,13 @@ std::optional<FileIdentity> identify(const std::string& path);
 
 // The sorted names in a folder. `problem` gets the reason if it cannot be listed.
 Strings list_folder(const std::string& folder, std::string* problem = nullptr);
+// The same with what each is, which most file systems tell at no cost.
+struct FolderEntry {
+  std::string name;
+  bool is_folder;  // and not a link to one
+  bool is_link;
+};
+std::vector<FolderEntry> list_entries(const std::string& folder, std::string* problem = nullptr);
 
 // On Windows, letter case and the kind of slash don't count.
 bool matches_glob(const std::string& pattern, const std::string& name);

@@ -33,6 +33,7 @@ bool add_bundled_code(DeviceCode& code, const std::string& path, const DeviceCod
   if (more.containers.empty() || is_cuda_library(original_soname(os::file_name(path)))) {
     return false;
   }
+  code.wrappers_lead_nowhere = code.wrappers_lead_nowhere || more.wrappers_lead_nowhere;
   code.complete = more.complete && (code.complete || code.containers.empty());
   code.containers.insert(code.containers.end(), more.containers.begin(), more.containers.end());
   return true;

@@ -61,18 +61,6 @@ void collect_sources(const std::string& folder, std::set<os::FileIdentity>& visi
 
 }  // namespace
 
-std::string original_soname(const std::string& soname) {
-  constexpr size_t kHashDigits = 8;
-  for (size_t at = 0; at + kHashDigits + 1 < soname.size(); ++at) {
-    const size_t end = at + kHashDigits + 1;
-    if ((soname[at] == '-' || soname[at] == '.') && soname[end] == '.' &&
-        soname.find_first_not_of("0123456789abcdef", at + 1) == end) {
-      return soname.substr(0, at) + soname.substr(end);
-    }
-  }
-  return soname;
-}
-
 std::optional<Version> cuda_of_tag(std::string_view tag) {
   if (!tag.starts_with("cu")) return std::nullopt;
   tag.remove_prefix(tag.starts_with("cuda") ? 4 : 2);

@@ -10,9 +10,6 @@
 
 namespace archload::host {
 
-// Without the hash that bundling adds: "libcudart.so.12" for "libcudart-0a1b2c3d.so.12".
-std::string original_soname(const std::string& soname);
-
 // "cu12", "cuda12x", or with the minor as PyTorch writes it: "cu128".
 std::optional<Version> cuda_of_tag(std::string_view tag);
 

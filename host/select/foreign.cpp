@@ -21,13 +21,6 @@ std::tuple<int, int, int> rank_of(const BuildName& build, const Target& target,
   return minor <= wanted->minor ? std::tuple(0, 0, -minor) : std::tuple(1, 0, minor);
 }
 
-bool defines(const std::string& path, const std::string& glob) {
-  return std::ranges::any_of(read_dynamic_symbols(path), [&](const DynamicSymbol& symbol) {
-    return symbol.defined && symbol.name.starts_with("PyInit_") &&
-           os::matches_glob(glob, symbol.name);
-  });
-}
-
 // What follows NAME and any CUDA tag: ".abi3.so" for ops.cu13.abi3.so.
 std::string python_suffix_of(const std::string& name) {
   const std::string file = folded(name, format_by_name(name));
@@ -44,9 +37,21 @@ bool has_python_tag(const std::string& path) {
 
 }  // namespace
 
+bool is_python_entry(const std::string& symbol, const std::string& module) {
+  // The second is from Python 3.15 on.
+  return symbol.starts_with("Py") && (os::matches_glob("PyInit_" + module, symbol) ||
+                                      os::matches_glob("PyModExport_" + module, symbol));
+}
+
+bool defines_python_module(const std::string& path, const std::string& module) {
+  return std::ranges::any_of(read_dynamic_symbols(path), [&](const DynamicSymbol& symbol) {
+    return symbol.defined && is_python_entry(symbol.name, module);
+  });
+}
+
 Interpreter Interpreter::any(Format format) {
   if (format == Format::kPe) return {{".cp3*-win*.pyd", ".pyd", ".py"}};
-  return {{".cpython-*.so", ".abi3.so", ".so", ".py"}};
+  return {{".cpython-*.so", ".abi3-*.so", ".abi3.so", ".abi3t*.so", ".so", ".py"}};
 }
 
 Strings PlainLibraries::files(const Demands& demands, const std::string& folder,
@@ -148,8 +153,7 @@ std::optional<Judgement> PythonModules::judge_unread(const Candidate& candidate,
 
 Judgement PythonModules::admit(const LibraryFacts& facts, const Candidate& candidate,
                                const Demands& demands) const {
-  const std::string entry = "PyInit_" + demands.request.name;
-  if (defines(candidate.path, entry)) {
+  if (defines_python_module(candidate.path, demands.request.name)) {
     Judgement judgement = judge(facts, candidate, demands);
     if (judgement.verdict == Verdict::kFastMath && !python_.imported.empty()) {
       judgement.remedy =
@@ -158,7 +162,7 @@ Judgement PythonModules::admit(const LibraryFacts& facts, const Candidate& candi
     return judgement;
   }
   return {
-      Verdict::kNotAPlugin, "does not define " + entry,
+      Verdict::kNotAPlugin, "does not define PyInit_" + demands.request.name,
       "Give the file the name of the Python module in it, or a plain library's if it has none."};
 }
 
@@ -166,7 +170,7 @@ std::unique_ptr<Foreign> foreign_kind_of(const std::vector<Candidate>& files, Fo
   const bool for_import = std::ranges::any_of(files, [&](const Candidate& file) {
     const bool tagged = has_python_tag(file.path);
     const bool has_library_prefix = !tagged && os::file_name(file.path).starts_with("lib");
-    if (!has_library_prefix && defines(file.path, "*")) return true;
+    if (!has_library_prefix && defines_python_module(file.path, "*")) return true;
     // Python's build tools also put their tags on libraries for ctypes, which have no variants,
     // and for torch.ops.load_library.
     if (!tagged || file.variant.empty()) return false;

@@ -33,6 +33,10 @@ class PlainLibraries : public Foreign {
   std::optional<Version> cuda_;
 };
 
+// `module` is a glob.
+bool is_python_entry(const std::string& symbol, const std::string& module);
+bool defines_python_module(const std::string& path, const std::string& module);
+
 struct Interpreter {
   // Any version of Python on that system.
   static Interpreter any(Format format);

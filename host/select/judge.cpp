@@ -1,6 +1,8 @@
 #include "select/judge.hpp"
 
 #include "cuda/catalog.hpp"
+#include "cuda/least_driver.hpp"
+#include "cuda/names.hpp"
 #include "os/files.hpp"
 #include "select/file_names.hpp"
 
@@ -37,38 +39,20 @@ Rejection check_cpu_code(const LibraryFacts& facts) {
       "says so with CPU ON in CMake."};
 }
 
-Rejection check_gpu_code(const LibraryFacts& facts, const std::string& path, Version gpu,
-                         std::optional<Version> driver) {
-  if (facts.manifest && !facts.manifest->cuda && facts.code.containers.empty()) {
-    return Judgement{Verdict::kNoImage, "was built without CUDA, and has CPU code only",
-                     "Rebuild it where nvcc is installed."};
-  }
-  const bool unserved = coverage_of(facts.code, gpu, driver) == Coverage::kNone;
-  const std::optional<Image> image = least_demanding_image(facts.code, gpu);
-  if (unserved && !image) {
-    return Judgement{
-        Verdict::kNoImage,
-        fmt::format("has no code for {}, only {}", Arch{gpu}.folder(), describe_images(facts.code)),
-        fmt::format("Install or build a variant for {}.", Arch{gpu}.folder())};
-  }
-  if (!driver) return std::nullopt;
-  const auto too_old = [&](const std::string& need) {
-    return Judgement{Verdict::kDriverTooOld,
-                     fmt::format("{}, and the driver is for CUDA {}", need, driver->text()),
-                     fmt::format("Upgrade the NVIDIA driver, or use a build made with CUDA {} or "
-                                 "older.",
-                                 driver->text())};
-  };
-  const std::optional<Version> cuda = built_with_cuda(facts, path);
-  if (cuda && cuda->major > driver->major) {  // a runtime's name tells no minor
-    return too_old("was built with CUDA " +
-                   (facts.manifest ? cuda->text() : std::to_string(cuda->major)));
-  }
-  if (!unserved) return std::nullopt;
-  const std::string only = image->kind == ImageKind::kPtx ? "PTX of ISA " + image->isa.text()
-                                                          : "code built with --compress-mode";
-  return too_old(fmt::format("serves {} only with {}, which needs a driver for CUDA {}",
-                             Arch{gpu}.folder(), only, least_driver(*image).text()));
+Judgement too_old(const std::string& need, Version needed, Version driver) {
+  return {Verdict::kDriverTooOld,
+          fmt::format("{}, and the driver is for CUDA {}", need, driver.text()),
+          fmt::format("Upgrade the NVIDIA driver to {} or later, or use a build made with CUDA {} "
+                      "or older.",
+                      driver_name(needed), driver.text())};
+}
+
+std::string describe_demanding(const Image& image) {
+  if (image.concatenated) return "code built with --concat";
+  if (image.kind == ImageKind::kPtx) return "PTX of ISA " + image.isa.text();
+  return least_driver(image).major == image.toolkit.major && least_driver(image).minor == 0
+             ? fmt::format("SASS from CUDA {}", image.toolkit.major)
+             : "code built with --compress-mode";
 }
 
 Rejection check_switches(const LibraryFacts& facts, const Demands& demands) {
@@ -128,7 +112,49 @@ Rejection check_file(const LibraryFacts& facts, const std::string& machine) {
     return Judgement{Verdict::kNotALibrary, "is a program or an object file, not a shared library",
                      "Link it with -shared."};
   }
-  return std::nullopt;
+  return facts.damage_from_editing();
+}
+
+Rejection check_gpu_code(const LibraryFacts& facts, const DeviceCode& code, const std::string& path,
+                         const Target& target) {
+  const std::string gpu = target.short_text();
+  if (facts.manifest && !facts.manifest->cuda && code.containers.empty()) {
+    return Judgement{Verdict::kNoImage, "was built without CUDA, and has CPU code only",
+                     "Rebuild it where nvcc is installed."};
+  }
+  const bool unserved = coverage_of(code, *target.gpu, target.driver) == Coverage::kNone;
+  const Image* image = unserved ? deciding_image(code, *target.gpu, Service::kAny) : nullptr;
+  if (unserved && image == nullptr) {
+    return Judgement{Verdict::kNoImage,
+                     fmt::format("has no code for {}, only {}", gpu, describe_images(code)),
+                     fmt::format("Install or build a variant for {}.", gpu)};
+  }
+  if (!target.driver) return std::nullopt;
+  const Version driver = *target.driver;
+  // A real driver that shows a GPU knows it.
+  if (const Version first = least_driver_for_gpu(*target.gpu); target.simulated && driver < first) {
+    return Judgement{
+        Verdict::kDriverTooOld,
+        fmt::format(
+            "cannot serve {}, which needs a driver for CUDA {}, and the driver is for CUDA {}", gpu,
+            first.text(), driver.text()),
+        fmt::format("That GPU needs driver {} or later.", driver_name(first))};
+  }
+  // Code in a file of its own comes with no runtime.
+  const Version runtime =
+      facts.machine.empty()
+          ? Version{}
+          : least_driver_for_runtime(facts, read_build_name(os::file_name(path)).cuda);
+  if (driver < runtime) {
+    const std::optional<Version> exact = facts.manifest ? facts.manifest->cuda : std::nullopt;
+    return too_old(
+        "was built with CUDA " + (exact >= runtime ? exact->text() : std::to_string(runtime.major)),
+        runtime, driver);
+  }
+  if (!unserved) return std::nullopt;
+  return too_old(fmt::format("serves {} only with {}, which needs a driver for CUDA {}", gpu,
+                             describe_demanding(*image), least_driver(*image).text()),
+                 least_driver(*image), driver);
 }
 
 bool folder_implies_fast_math(const std::string& variant) { return variant == "sm90"; }
@@ -156,7 +182,7 @@ Judgement judge(const LibraryFacts& facts, const Candidate& candidate, const Dem
   const bool fast_math =
       facts.manifest ? facts.manifest->fast_math : folder_implies_fast_math(candidate.variant);
   if (fast_math && demands.request.precise) return fast_math_refused();
-  if (Rejection no = target.gpu ? check_gpu_code(facts, candidate.path, *target.gpu, target.driver)
+  if (Rejection no = target.gpu ? check_gpu_code(facts, facts.code, candidate.path, target)
                                 : check_cpu_code(facts)) {
     return *no;
   }

@@ -21,6 +21,10 @@ struct Demands {
 // Why it is not a sound library for that processor, if it is not.
 std::optional<Judgement> check_file(const LibraryFacts& facts, const std::string& machine);
 
+// Why `code`, which is the file's, cannot run on the target's GPU, if that is certain.
+std::optional<Judgement> check_gpu_code(const LibraryFacts& facts, const DeviceCode& code,
+                                        const std::string& path, const Target& target);
+
 // Only a certain fact rejects a file. Dependencies are not looked at.
 Judgement judge(const LibraryFacts& facts, const Candidate& candidate, const Demands& demands);
 

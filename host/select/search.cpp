@@ -165,7 +165,7 @@ class Search {
 
   const Listing& list(const std::string& folder) {
     const auto [listing, is_new] = listings_.try_emplace(folder);
-    if (is_new) listing->second.entries = os::list_folder(folder, &listing->second.problem);
+    if (is_new) listing->second.entries = system_.list(folder, &listing->second.problem);
     return listing->second;
   }
 

@@ -13,7 +13,6 @@ namespace {
 Cut cut_of(const Container& container, const Gpus& gpus) {
   Cut cut{container.offset, container.entries_offset(), container.end()};
   for (const Image& image : container.images) {
-    if (image.borrowed) continue;
     const bool wanted =
         std::any_of(gpus.begin(), gpus.end(), [&](Version gpu) { return may_run(image, gpu); });
     if (wanted && (cut.kept.empty() || cut.kept.back().offset != image.entry.offset)) {

@@ -50,7 +50,7 @@ bool same_bytes(const Bytes& a, uint64_t a_at, const Bytes& b, uint64_t b_at, ui
 std::vector<Entry> entries_for(const Container& container, Version gpu) {
   std::vector<Entry> entries;
   for (const Image& image : container.images) {
-    if (!image.borrowed && may_run(image, gpu)) entries.push_back(image.entry);
+    if (may_run(image, gpu)) entries.push_back(image.entry);
   }
   return entries;
 }

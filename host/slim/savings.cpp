@@ -10,6 +10,7 @@ uint64_t savings_for(const audit::Package& package, Version gpu) {
       unused_variant_folders(package.libraries, package.mixed_folders, {gpu});
   uint64_t saved = 0;
   for (const audit::Library& library : package.libraries) {
+    if (library.kind != FileKind::kLibrary) continue;
     saved += unused.contains(os::parent_path(library.shown))
                  ? library.bytes
                  : plan_library(library.facts, library.further_containers, {gpu}).removed_bytes;

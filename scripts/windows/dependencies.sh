@@ -54,7 +54,7 @@ build_libraries() {
   rm -rf "$deps/prefix" "$deps/sources"
   mkdir -p "$deps"/{sources,prefix/include,prefix/share/cmake}
   # /usr/include itself would put glibc's headers before MinGW's.
-  ln -s /usr/include/{boost,CLI,nlohmann,xxhash.h} "$deps/prefix/include"
+  ln -s /usr/include/{boost,CLI,nlohmann,toml*,xxhash.h} "$deps/prefix/include"
   cp -r /usr/share/cmake/{CLI11,nlohmann_json} "$deps/prefix/share/cmake"
   sed -E '/<(features|bits\/auxv).h>|^__(BEGIN|END)_DECLS/d' /usr/include/elf.h >"$deps/prefix/include/elf.h"
 

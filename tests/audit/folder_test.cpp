@@ -85,7 +85,7 @@ TEST_F(AuditFolder, GivesTheLeastDriverAndSimulatesOne) {
   const Audited old = audit({"--driver", "12.4", "--gpu", "8.0", "--require", "sm120"});
   EXPECT_EQ(old.json["files"][0]["gpus"].dump(), R"({"sm120":"none","sm80":"sass"})");
   EXPECT_EQ(old.gets("sm80"), "sm100/demo.cu12.so");
-  EXPECT_MENTIONS(old.problem("requirement-not-met"), "needs a driver for CUDA 12.8");
+  EXPECT_MENTIONS(old.problem("requirement-not-met"), "sm120, which needs a driver for CUDA 12.8");
 }
 
 TEST_F(AuditFolder, RequireJudgesTheFileThatWouldBeChosen) {
@@ -118,7 +118,7 @@ TEST_F(AuditFolder, RequireFailsWithNothingToJudgeAndRefusesNonsense) {
   build_library(root / "host_only.so");
   EXPECT_EQ(audit().status, 0);
   EXPECT_EQ(audit({"--require", "sm80"}).status, 1);
-  for (const char* nonsense : {"hopper", "ops=", "=sm80", ","}) {
+  for (const char* nonsense : {"radeon", "ops=", "=sm80", ","}) {
     const Audited audited = audit({"--require", nonsense});
     EXPECT_EQ(audited.status, 2);
     EXPECT_MENTIONS(audited.error(), nonsense);

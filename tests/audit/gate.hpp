@@ -18,6 +18,11 @@ class Gate : public testing::Test {
     return run_archload(arguments).out;
   }
 
+  std::string unmet(const std::string& gpus, Arguments more = {}) const {
+    more.insert(more.end(), {"--require", gpus});
+    return audit(more).problem("requirement-not-met");
+  }
+
   // "NAME missing" or "NAME empty" for each kernel of the first file that a GPU lacks.
   static std::string lacking(const Audited& audited, const std::string& gpu) {
     std::string found;

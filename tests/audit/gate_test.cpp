@@ -88,7 +88,7 @@ TEST_F(Gate, ExplainJudgesWindowsLibraries) {
 TEST_F(Gate, ABaselineFailsOnlyForALostGpu) {
   foreign(root / "ops.so", {"sass 80", "sass 90"});
   const std::string baseline = save_baseline();
-  foreign(root / "ops.so", {"ptx 80"}, needing(elsewhere, {"libgone.so"}));
+  foreign(root / "ops.so", {"sass 80", "sass 90", "ptx 80"}, needing(elsewhere, {"libgone.so"}));
   const Audited gained = audit({"--baseline", baseline});
   EXPECT_EQ(gained.status, 0);
   EXPECT_MENTIONS(gained.problem("missing-library"), "warning");
@@ -139,13 +139,19 @@ TEST_F(Gate, ABaselineThatDoesNotTellOfBodiesRaisesNoFalseAlarm) {
   EXPECT_EQ(audit({"--baseline", write_file(elsewhere / "old.json", old.dump())}).problems(), "[]");
 }
 
-TEST_F(Gate, ABaselineMayBeAsPowerShellSavesIt) {
+TEST_F(Gate, ABaselineIsUtf8WithOrWithoutAMark) {
   foreign(root / "ops.so", {"sass 80", "sass 90"});
-  std::string utf16 = "\xff\xfe";
-  for (const char letter : read_file(save_baseline())) utf16 += {letter, '\0'};
+  const std::string json = read_file(save_baseline());
+  std::string utf16;
+  for (const char letter : json) utf16 += {letter, '\0'};
   foreign(root / "ops.so", {"sass 90"});
-  EXPECT_MENTIONS(audit({"--baseline", write_file(elsewhere / "old.json", utf16)}).problems(),
-                  "lost-gpu", "sm80");
+  const auto against = [&](const std::string& content) {
+    return audit({"--baseline", write_file(elsewhere / "old.json", content)});
+  };
+  EXPECT_MENTIONS(against("\xef\xbb\xbf" + json).problems(), "lost-gpu", "sm80");
+  for (const std::string& other : {"\xff\xfe" + utf16, utf16, "{\"\xe9\":1," + json.substr(1)}) {
+    EXPECT_MENTIONS(against(other).error(), "is not UTF-8", "-Encoding utf8");
+  }
 }
 
 TEST_F(Gate, ABaselineThatSaysNothingIsRefused) {
@@ -156,7 +162,6 @@ TEST_F(Gate, ABaselineThatSaysNothingIsRefused) {
                    {R"({"files":[],"selection":[1]})", "is not an audit"},
                    {R"({"error":"x"})", "an audit that failed"},
                    {R"({"audits":[]})", "has no audit of"},
-                   {"\xff\xfe{", "is not an audit"},
                    {std::string(9999, '['), "too deeply"}}) {
     const Audited audited = audit({"--baseline", write_file(elsewhere / "bad.json", content)});
     EXPECT_EQ(audited.status, 2);

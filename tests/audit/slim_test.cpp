@@ -237,7 +237,7 @@ TEST_F(Slim, RefusesToWriteOverAnythingOrToGuess) {
   EXPECT_MENTIONS(slim(in.path(), "sm90", {"-o", out / "alias/a/b"}).err, "inside the input");
   EXPECT_MENTIONS(slim(path, "sm90", {"-o", out / "taken.so"}).err, "exists already");
   EXPECT_MENTIONS(slim(in.path(), "sm90", {"-o", out.path()}).err, "exists already");
-  EXPECT_MENTIONS(slim(path, "hopper", {"--in-place"}).err, "'hopper'");
+  EXPECT_MENTIONS(slim(path, "radeon", {"--in-place"}).err, "'radeon'");
   EXPECT_MENTIONS(slim(path, "cpu", {"--in-place"}).err, "GPUs only");
   EXPECT_MENTIONS(slim(path, ",", {"--in-place"}).err, "names no GPU");
   EXPECT_MENTIONS(slim(path, "sm90", {"--in-place", "--exclude", "opz*"}).err,

@@ -13,14 +13,14 @@ file(GLOB readers CONFIGURE_DEPENDS "${top}/host/binary/*.cpp" "${top}/host/decl
   "${top}/host/images/*.cpp")
 add_library(readers STATIC ${readers} properties.cpp image_properties.cpp forged.cpp
   "${top}/host/slim/plan.cpp" "${top}/host/slim/rewrite.cpp"
-  "${top}/host/cuda/coverage.cpp"
+  "${top}/host/cuda/catalog.cpp" "${top}/host/cuda/coverage.cpp" "${top}/host/cuda/least_driver.cpp"
   "${top}/host/base/target.cpp" "${top}/host/base/text.cpp"
   "${top}/host/os/files.cpp" "${top}/host/os/links.cpp"
   "${top}/host/os/linux/files.cpp" "${top}/host/os/linux/process.cpp")
 target_include_directories(readers PUBLIC "${top}/include" "${top}/host" "${top}/tests")
 target_link_libraries(readers PUBLIC Boost::filesystem fmt::fmt lz4 zstd ${CMAKE_DL_LIBS})
 
-foreach(reader elf images manifest pe cubin slim)
+foreach(reader elf images manifest pe cubin contents tar slim)
   add_executable(fuzz_${reader} fuzz_target.cpp)
   target_compile_definitions(fuzz_${reader} PRIVATE FUZZ_CHECK=check_${reader})
   target_link_libraries(fuzz_${reader} PRIVATE readers)

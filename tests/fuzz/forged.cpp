@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <random>
 #include <utility>
@@ -181,13 +182,48 @@ std::string container(const std::vector<std::string>& entries) {
   return bytes;
 }
 
+std::string cubin_for(const std::string& arch, const std::vector<std::string>& kernels) {
+  std::string image = cubin(kernels);
+  const auto flags = static_cast<uint32_t>(std::stoi(arch) | (arch.ends_with('a') ? 0x800 : 0));
+  put(image, offsetof(Elf64_Ehdr, e_flags), flags);
+  put<uint32_t>(image, offsetof(Elf64_Ehdr, e_version), 124);
+  image[EI_VERSION] = EV_CURRENT;
+  return image;
+}
+
+std::string ptx_for(const std::string& arch, const std::string& isa) {
+  return "// .target sm_35\r\n.version " + isa + "\r\n.target sm_" + arch +
+         ", debug\r\n.visible .entry k()\r\n{\r\n\tbar.sync 0;\r\n}\r\n";
+}
+
+std::string static_archive(const std::vector<std::string>& members) {
+  std::string file = "!<arch>\n";
+  for (const std::string& member : members) {
+    std::string header = "unit.o/" + std::string(41, ' ') + std::to_string(member.size());
+    header.resize(58, ' ');
+    file += header + "`\n" + padded(member, 2);
+  }
+  return file;
+}
+
+std::string tar_entry(const std::string& name, const std::string& content, char type) {
+  const std::string body = type == '2' ? "" : content;
+  std::string header = padded(name, 512);
+  std::snprintf(header.data() + 124, 12, "%011o", static_cast<unsigned>(body.size()));
+  header[156] = type;
+  if (type == '2') header.replace(157, content.size(), content);
+  return header + padded(body, 512);
+}
+
+std::string zstd_frame(const std::string& content) { return compressed("zstd", content); }
+
 std::string Dll::bytes() const {
   constexpr uint32_t kOptionalHeader = 64 + 24;
   constexpr uint32_t kDirectories = kOptionalHeader + 112;
   constexpr uint32_t kSectionTable = kDirectories + 16 * 8;
   constexpr uint32_t kFirstSection = kSectionTable + 6 * 40;
   constexpr uint32_t kShift = 0x1000;  // from an offset to an address
-  const std::string wrapper = padded(bytes_of(0x1'466243B1ULL) + bytes_of(1ULL), 24);
+  const std::string wrapper = padded(bytes_of(0x1'466243B1ULL), 24);
   const std::pair<std::string, std::string> sections[] = {
       {".rdata", linkage_tables(*this, kFirstSection + kShift)},
       {".nvFatBi", containers.empty() ? "" : wrapper},

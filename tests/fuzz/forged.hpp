@@ -24,6 +24,14 @@ std::string entry(const std::string& image, const std::string& payload);
 std::string concatenated(const std::vector<std::string>& entries);
 std::string container(const std::vector<std::string>& entries);
 
+// With the header that CUDA 12 gives a cubin for "80" or "90a".
+std::string cubin_for(const std::string& arch, const std::vector<std::string>& kernels = {"k"});
+std::string ptx_for(const std::string& arch, const std::string& isa = "8.0");
+std::string static_archive(const std::vector<std::string>& members);
+// `type` is tar's: '0' for a file, '2' for a link to `content`, 'x' for records.
+std::string tar_entry(const std::string& name, const std::string& content, char type = '0');
+std::string zstd_frame(const std::string& content);
+
 struct Dll {
   std::string containers{};
   std::string relocatable{};

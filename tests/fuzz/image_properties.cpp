@@ -7,7 +7,10 @@
 #include "cuda/coverage.hpp"
 #include "fuzz/forged.hpp"
 #include "fuzz/properties.hpp"
+#include "images/contents.hpp"
+#include "images/embedded.hpp"
 #include "images/further_containers.hpp"
+#include "images/tar.hpp"
 #include "images/unpacker.hpp"
 #include "slim/rewrite.hpp"
 
@@ -124,6 +127,59 @@ bool check_slim(std::string_view input) {
   const std::string rest(input.substr(1));
   const bool as_library = check_slimming(rest, gpus, false);
   return check_slimming(Dll{rest, rest, rest}.bytes(), gpus, true) || as_library;
+}
+
+bool check_contents(std::string_view input) {
+  const MemoryBytes bytes(input);
+  const auto lie_within = [&](const std::vector<Container>& containers) {
+    for (const Container& container : containers) {
+      for (const Image& image : container.images) {
+        require(bytes.holds(image.entry.offset, image.entry.size()), "an image lies in its file");
+      }
+    }
+  };
+  bool read = false;
+  for (const char* name : {"k.cubin", "k.ptx", "libk.so", "k"}) {
+    const Contents contents = read_contents(bytes, name, {{10, 3}});
+    require(!contents.facts.defect || !contents.facts.defect->detail.empty(),
+            "a defect is described");
+    require(!is_loose(contents.kind) || contents.facts.defect || contents.code.has_section ||
+                !contents.code.containers.empty(),
+            "a loose file is judged or named");
+    if (contents.facts.defect) continue;
+    lie_within(contents.code.containers);
+    check_device_code(contents.code, 2 * input.size());
+    read = read || !contents.code.containers.empty();
+  }
+  uint64_t reached = 0;
+  const std::vector<Container> embedded = find_embedded(bytes, {{0, input.size()}});
+  lie_within(embedded);
+  for (const Container& container : embedded) {
+    require(container.images.empty() || container.offset >= reached, "embedded code is found once");
+    reached = container.end();
+  }
+  return read;
+}
+
+bool check_tar(std::string_view input) {
+  constexpr uint64_t kMostBytes = 1 << 20;
+  bool read = false;
+  for (const std::string& packed : {zstd_frame(std::string(input)), std::string(input)}) {
+    const MemoryBytes bytes(packed);
+    ZstdTarReader tar(bytes, kMostBytes);
+    uint64_t total = 0;
+    try {
+      while (const std::optional<TarEntry> entry = tar.next()) {
+        total += entry->size;
+        require(total <= kMostBytes, "no more is unpacked than the limit");
+        require(tar.read(kMostBytes).size() == entry->size, "an entry has its declared size");
+      }
+      read = read || total != 0;
+    } catch (const BadFile&) {
+      continue;
+    }
+  }
+  return read;
 }
 
 std::string sample_containers() {

@@ -12,6 +12,10 @@ bool check_pe(std::string_view file);
 bool check_cubin(std::string_view input);
 // The first byte chooses the GPUs. The rest is tried as a library, and as each kind of section.
 bool check_slim(std::string_view input);
+// The input is tried as a file of each kind, and as data that may have images in it.
+bool check_contents(std::string_view input);
+// The input is compressed first, and also tried as it is.
+bool check_tar(std::string_view input);
 
 // Sound inputs to start from.
 std::string sample_containers();

@@ -6,6 +6,7 @@
 #include "binary/elf_file.hpp"
 #include "binary/library_facts.hpp"
 #include "cuda/coverage.hpp"
+#include "cuda/least_driver.hpp"
 #include "fuzz/forged.hpp"
 
 namespace archload::test {
@@ -69,7 +70,7 @@ void check_device_code(const DeviceCode& code, uint64_t file_size) {
     const Coverage coverage = coverage_of(code, gpu);
     const bool familiar = code.complete || code.other_platform != OtherPlatform::kNone;
     require(familiar || coverage == Coverage::kUnknown, "what is unfamiliar is unknown");
-    require(coverage != Coverage::kNone || !least_demanding_image(code, gpu),
+    require(coverage != Coverage::kNone || deciding_image(code, gpu, Service::kAny) == nullptr,
             "none means no image fits");
     require(
         coverage != Coverage::kNone || coverage_of(code, gpu, Version{12, 0}) == Coverage::kNone,

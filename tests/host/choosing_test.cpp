@@ -87,8 +87,8 @@ TEST(Choosing, PtxNewerThanTheDriver) {
   EXPECT_EQ(old.verdict, "driver-too-old");
   EXPECT_MENTIONS(old.detail, "ISA 8.8", "needs a driver for CUDA 12.9", "driver is for CUDA 12.8");
   EXPECT_EQ(judged({{"ptx 90 isa 8.8"}}, "12.0", "12.9").verdict, "ok");
-  EXPECT_EQ(judged({{"ptx 90 isa 8.5"}}, "12.0", "12.5").verdict, "ok");
-  EXPECT_EQ(judged({{"ptx 90 isa 8.6"}}, "12.0", "12.6").verdict, "driver-too-old");
+  EXPECT_EQ(judged({{"ptx 80 isa 8.5"}}, "9.0", "12.5").verdict, "ok");
+  EXPECT_EQ(judged({{"ptx 80 isa 8.6"}}, "9.0", "12.6").verdict, "driver-too-old");
   EXPECT_EQ(judged({{"sass 90", "ptx 90 isa 8.8"}}, "9.0", "12.2").verdict, "ok");
 }
 

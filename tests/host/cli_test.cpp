@@ -55,7 +55,7 @@ TEST(Command, BadUsageIsStatusTwo) {
   const std::pair<Arguments, const char*> cases[] = {
       {{"explain"}, "NAME"},
       {{"explain", "a/b"}, "slash"},
-      {{"explain", "demo", "--gpu", "hopper"}, "'hopper'"},
+      {{"explain", "demo", "--gpu", "radeon"}, "'radeon'"},
       {{"explain", "demo", "--gpu", "sm90", "--driver", "new"}, "'new'"},
       {{"explain", "demo", "--gpu", "sm90", "--device", "0"}, "excludes"},
       {{"explain", "demo", "--variant", "fast"}, "'fast'"},
@@ -84,7 +84,8 @@ TEST(Command, InspectShowsAnyLibrary) {
             json::parse(R"([{"kind": "sass", "arch": "90a", "count": 2, "bytes": 64},
                                              {"kind": "sass", "arch": "100f", "count": 1, "bytes": 32},
                                              {"kind": "ptx", "arch": "80", "count": 1, "bytes": 32}])"));
-  EXPECT_MENTIONS(run_archload({"inspect", path}).out, "sass     sm90\n", "ptx      sm100 sm103\n");
+  EXPECT_MENTIONS(run_archload({"inspect", path}).out, "sass     sm90\n",
+                  "ptx      sm100 sm103 sm107\n");
 }
 
 TEST(Command, TextFromFilesCannotReachTheTerminalOrBreakTheJson) {

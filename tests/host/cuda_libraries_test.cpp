@@ -58,6 +58,15 @@ TEST_F(CudaLibraries, EachLayoutInOrderWithWhereItCameFrom) {
   EXPECT_EQ(run_archload(command, options).status, 1);
 }
 
+TEST_F(CudaLibraries, WheelsOnPythonsPathAreFoundButNeverInTheWorkingDirectory) {
+  const std::string path = build_library(dir / "layer/nvidia/cu13/lib/libcudart.so.88");
+  const auto find = [&](const std::string& entries) {
+    return run_archload({"find", "libcudart.so.88"}, {{{"PYTHONPATH", entries}}, dir / "layer"});
+  };
+  EXPECT_EQ(find("/nowhere:" + dir / "layer").first_line(), path + " (found via pip)");
+  EXPECT_EQ(find(".:").status, 1);
+}
+
 TEST_F(CudaLibraries, AShortNameIsTheNewestThatTheDriverRuns) {
   const std::string nvidia = site_packages + "/nvidia";
   const struct {

@@ -131,7 +131,7 @@ TEST_F(Loader, EachRefusalNamesItsFileAndItsRemedy) {
   // The segment after the headers' own.
   set_byte(build_library(library),
            sizeof(Elf64_Ehdr) + sizeof(Elf64_Phdr) + offsetof(Elf64_Phdr, p_offset), 8);
-  expect("ELF load command", "max-page-size");
+  EXPECT_MENTIONS(first_line_of_load(), "needs " + library, "not page-aligned", "patchelf");
 }
 
 TEST_F(Loader, AnExecutableStackHasARemedy) {

@@ -91,8 +91,8 @@ def test_precise_and_variant_change_the_choice(tmp_path, probe_root):
 
 def test_explain_takes_a_driver(probe):
     assert probe.explain("sm80", "11.8").candidates[0].verdict == "driver-too-old"
-    with pytest.raises(ValueError, match="hopper"):
-        probe.explain("hopper")
+    with pytest.raises(ValueError, match="radeon"):
+        probe.explain("radeon")
 
 
 def test_a_missing_plugin_fails_on_use_and_not_on_opening(tmp_path):
