@@ -56,6 +56,8 @@ class Config {
     try {
       const std::string content = os::read_file(file_, limits::kConfigBytes);
       if (contains(content, '\0')) refuse("is not UTF-8. Save it as that.");
+      // Most projects have no such table, and no slip in theirs should stop an audit.
+      if (content.find("archload") == std::string::npos) return toml::table{};
       // The parser calls itself for each open bracket and each part of a dotted key.
       int depth = 0;
       int dots = 0;

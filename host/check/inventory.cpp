@@ -11,6 +11,10 @@
 namespace archload::host::checking {
 namespace {
 
+// An image may carry a copy, whose code is for the driver itself.
+constexpr const char* kOfTheDriver[] = {"libcuda.so*", "libcudadebugger*", "libnvidia-*",
+                                        "libnvcuvid*", "libnvoptix*"};
+
 class Walk {
  public:
   Walk(const Environment& environment, const std::vector<Version>& gpus)
@@ -104,7 +108,8 @@ class Walk {
                               (flaw == Flaw::kOtherFormat && audit::is_on_every_machine(name)));
     if (is_stranger) {
       inventory_.unread.push_back({library->shown, library->facts.defect->detail});
-    } else if (flaw || (library->has_device_code() && !audit::is_profiler(*library))) {
+    } else if (flaw || (library->has_device_code() && !audit::is_profiler(*library) &&
+                        !os::matches_any(kOfTheDriver, name))) {
       inventory_.with_code.push_back(std::move(*library));
     } else {
       inventory_.other_libraries.emplace(lowercase(name), std::move(*library));

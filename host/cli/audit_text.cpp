@@ -171,7 +171,7 @@ void print_size_advice(const Audit& audit) {
   for (const Library& library : audit.package.libraries) total += library.bytes;
   if (audit.images.empty() || total < kBytesWorthAdvice) return;
   print_text("");
-  print_line("Size, of {} in unpacked libraries:", human_bytes(total));
+  print_line("Size, of {} in unpacked binaries:", human_bytes(total));
   print_waste(audit.waste.never_used, "reach no GPU",
               "Build a variant only for the GPUs that get it, and not for 90 beside 90a.");
   print_waste(audit.waste.uncompressed, "are not compressed",
@@ -183,8 +183,8 @@ void print_size_advice(const Audit& audit) {
     });
     if (!audit.is_shown(index) || !served) continue;
     const Target& target = audit.targets[index];
-    savings.push_back(target.short_text() + " " +
-                      human_bytes(slim::savings_for(audit.package, *target.gpu)));
+    const uint64_t saved = slim::savings_for(audit.package, *target.gpu);
+    if (saved != 0) savings.push_back(target.short_text() + " " + human_bytes(saved));
   }
   if (!savings.empty())
     print_line("  `archload slim` would save, for one GPU: {}", join(savings, ", "));
