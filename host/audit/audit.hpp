@@ -2,7 +2,7 @@
 // runs, and the answer is the same on every machine.
 #pragma once
 
-#include "audit/modules.hpp"
+#include "audit/choice.hpp"
 #include "audit/options.hpp"
 #include "audit/waste.hpp"
 

@@ -1,4 +1,4 @@
-// --baseline: what was lost since an earlier audit. Both audits are compared as their JSON.
+// --baseline: an earlier audit, and what was lost since.
 #pragma once
 
 #include <string>

@@ -1,5 +1,6 @@
 #include "audit/file_checks.hpp"
 
+#include "audit/choice.hpp"
 #include "audit/dependencies.hpp"
 #include "audit/wording.hpp"
 #include "binary/object_file.hpp"

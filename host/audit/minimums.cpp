@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "audit/choice.hpp"
 #include "cuda/least_driver.hpp"
 #include "os/files.hpp"
 #include "select/file_names.hpp"

@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "audit/choice.hpp"
 #include "audit/library_names.hpp"
 #include "audit/minimums.hpp"
 #include "audit/nvidia.hpp"
@@ -73,7 +74,11 @@ std::string shortfall(const Choice& choice, const ListedGpu& gpu, const Target& 
   if (choice.coverage == Coverage::kPartial && !allow_partial) {
     return gets + ", " + describe_partial(*choice.library, code, target);
   }
-  if (choice.coverage == Coverage::kUnknown) {
+  // Accepting what is known to be missing does not accept what cannot be read.
+  if (choice.coverage == Coverage::kUnknown ||
+      std::ranges::any_of(code.containers, [&](const Container& unit) {
+        return unit.counts() && coverage_of(unit, *target.gpu, target.driver) == Coverage::kUnknown;
+      })) {
     return fmt::format("{}, which has {} and may not serve it (unknown)", gets, images);
   }
   if (choice.coverage == Coverage::kNone) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "audit/choice.hpp"
 #include "select/search.hpp"
 
 namespace archload::host::audit {

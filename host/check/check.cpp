@@ -181,17 +181,26 @@ Check run_check(const CheckOptions& options) {
       }
     }
   }
+  std::set<const Library*> named;
   for (const auto& [owner, found] : by_owner) {
     std::optional<Outcome> worst;
     for (const std::vector<Outcome>& modules : found.by_machine) {
       Outcome own = judge_package(modules);
       if (!worst || own.fate > worst->fate) worst = std::move(own);
     }
+    named.insert(worst->file);
     check.packages.push_back({owner,
                               worst->fate,
                               describe_cause(*worst),
                               worst->remedy,
                               {found.files.begin(), found.files.end()}});
+  }
+  for (const Library& file : package.libraries) {
+    const std::optional<Judgement> damage =
+        file.facts.defect ? file.facts.defect : file.facts.damage_from_editing();
+    if (damage && !named.contains(&file) && !judge.owners_of(file).empty()) {
+      inventory.unread.push_back({file.shown, damage->detail});
+    }
   }
   std::ranges::stable_sort(check.packages, std::greater(), &CheckedPackage::fate);
   std::erase_if(inventory.unread, [&](const UnreadFile& file) {

@@ -98,14 +98,17 @@ class Walk {
     std::optional<audit::Library> library = audit::examine_if_relevant(path, shown(path), gpus_);
     if (!library || library->kind == FileKind::kArchive || library->kind == FileKind::kObject)
       return;
-    if (is_loose(library->kind) && contains(split(library->shown, "/"), "tests")) return;
+    const bool is_for_tests = contains(split(library->shown, "/"), "tests");
+    if (is_loose(library->kind) && is_for_tests) return;
     const std::string name = os::file_name(path);
     const std::optional<Flaw> flaw = library->facts.flaw;
-    // Packages carry other systems' libraries, and files that only start as programs do.
-    const bool is_stranger = flaw && !is_loose(library->kind) &&
-                             (format_by_name(name) == Format::kOther ||
-                              (flaw == Flaw::kOtherFormat && library->bytes != 0) ||
-                              (flaw == Flaw::kOtherFormat && audit::is_on_every_machine(name)));
+    // Packages carry other systems' libraries, and files that only start as programs do. An image
+    // has empty files where the driver will be mounted.
+    const bool is_no_library =
+        flaw == Flaw::kOtherFormat && (library->bytes != 0 || audit::is_on_every_machine(name));
+    const bool is_stranger =
+        flaw && !is_loose(library->kind) &&
+        (format_by_name(name) != kNativeFormat || is_no_library || is_for_tests);
     if (is_stranger) {
       inventory_.unread.push_back({library->shown, library->facts.defect->detail});
     } else if (flaw || (library->has_device_code() && !audit::is_profiler(*library) &&

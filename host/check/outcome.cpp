@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "audit/modules.hpp"
+#include "audit/choice.hpp"
 #include "audit/nvidia.hpp"
 #include "cuda/catalog.hpp"
 #include "cuda/least_driver.hpp"
@@ -123,8 +123,15 @@ Outcome judge_package(std::vector<Outcome> modules) {
   });
   worst.more_files =
       static_cast<size_t>(std::ranges::count(modules, worst.fate, &Outcome::fate)) - 1;
-  const bool something_runs = std::ranges::any_of(
-      modules, [&](const Outcome& one) { return one.fate != Fate::kCannotRun && is_main(one); });
+  const auto is_useless = [&](const Outcome& one) {
+    // A helper that runs is of no use if the larger library that needs it does not.
+    return one.fate == Fate::kCannotRun || !is_main(one) ||
+           std::ranges::any_of(modules, [&](const Outcome& user) {
+             return user.fate == Fate::kCannotRun && user.file->bytes > one.file->bytes &&
+                    contains(user.file->facts.linkage.needed, os::file_name(one.file->path));
+           });
+  };
+  const bool something_runs = !std::ranges::all_of(modules, is_useless);
   if (worst.fate == Fate::kCannotRun && something_runs && !is_broken(worst)) {
     worst.fate = Fate::kPartly;
   }

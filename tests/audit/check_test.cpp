@@ -137,6 +137,15 @@ TEST_F(Check, OneBuildThatRunsIsEnoughAndOneModuleThatDoesNotIsPartly) {
   EXPECT_EQ(verdicts({"--gpu", "sm75"}), "fancy: cannot run;fancy-sm90: cannot run;");
 }
 
+TEST_F(Check, NeitherAHelperThatRunsNorAnotherVariantHidesAFault) {
+  const std::string helper = foreign(site("big/libhelper.so"), {"ptx 80"});
+  build_library(site("big/libbig.so"),
+                device_code_source({{"sass 90"}}) + "char table[99999] = {1};", {helper});
+  EXPECT_EQ(verdicts({"--gpu", "sm120"}), "big: cannot run;");
+  write_file(site("big/sm90/libbig.so"), "\177ELF");
+  EXPECT_MENTIONS(check({"--gpu", "sm90"}).out, "sm90/libbig.so is truncated");
+}
+
 TEST_F(Check, ReadsCondaPrefixesLooseCodeAndLinkedInstalls) {
   install("torch", {{"sass 90"}});
   write_file(env / "conda-meta/pytorch-2-0.json",

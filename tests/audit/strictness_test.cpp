@@ -136,6 +136,14 @@ TEST_F(Strict, TheDriverLinksRelocatableUnitsFromSassOrPtx) {
   EXPECT_MENTIONS(unmet("sm80"), "device link left out");
 }
 
+TEST_F(Strict, AcceptingPartialCoverageDoesNotAcceptTheUnknown) {
+  const std::string known = container({entry("sass 90", "")}) + container({entry("sass 80", "")});
+  build(known);
+  EXPECT_EQ(unmet("sm90", {"--allow-partial"}), "");
+  build(known + container({entry("lto 90", "")}));
+  EXPECT_MENTIONS(unmet("sm90", {"--allow-partial"}), "(unknown)");
+}
+
 TEST_F(Strict, RealMeansMachineCode) {
   build_library(root / "ops.so",
                 device_code_source({{"sass 80", "sass 90"}, {"sass 80", "ptx 80"}}));
