@@ -140,7 +140,8 @@ def test_everything_picks_the_same_file(tmp_path, two_fake_gpus, layout, as_plug
             return json.loads(subprocess.run(line, env=environment, capture_output=True).stdout)
 
         audit = command("audit", root, "--gpu", gpu, "--require", f"ops={gpu}")
-        [gpus] = [module["gpus"] for module in audit["selection"] if module["module"] == "ops"]
+        by_tag = {one["tag"]: one["gpus"] for one in audit["selection"] if one["module"] == "ops"}
+        gpus = by_tag.get(OWN_SUFFIX.split(".")[1]) or by_tag[None]
         audited = gpus["sm" + gpu.replace(".", "")]
         foreign = [] if as_plugins else ["--foreign"]
         winners = {
