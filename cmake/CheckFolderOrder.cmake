@@ -1,6 +1,6 @@
 # cmake -DHOST=folder -P this-file fails if a file includes from a folder that comes after its own.
 set(order base os declarations binary cuda dependencies diagnose select jit load pytorch api
-  verify images audit slim check cli)
+  verify images filler packs rewrite audit slim split check cli)
 
 file(GLOB_RECURSE files RELATIVE "${HOST}" "${HOST}/*.cpp" "${HOST}/*.hpp")
 foreach(file IN LISTS files)

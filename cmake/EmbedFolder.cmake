@@ -1,6 +1,9 @@
 # Writes every file under `folder` to `output`, as C++ initialisers: {"path", {"bytes", size}},
 function(archload_embed_folder folder output)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*")
+  if(NOT CMAKE_SCRIPT_MODE_FILE)
+    set(watched CONFIGURE_DEPENDS)
+  endif()
+  file(GLOB_RECURSE files ${watched} RELATIVE "${folder}" "${folder}/*")
   # What tools leave behind when they are run on the files.
   list(FILTER files EXCLUDE REGEX "(^|/)(build|dist|__pycache__|\\.[a-z]+_cache)/")
   set(code "")
@@ -13,3 +16,8 @@ function(archload_embed_folder folder output)
   endforeach()
   file(CONFIGURE OUTPUT "${output}" CONTENT "${code}" @ONLY)
 endfunction()
+
+# For files that are built: cmake -DFOLDER=folder -DOUTPUT=output -P this-file
+if(CMAKE_SCRIPT_MODE_FILE)
+  archload_embed_folder("${FOLDER}" "${OUTPUT}")
+endif()

@@ -21,6 +21,10 @@ test  libgtest-dev            gtest/gtest.h
 test  libbenchmark-dev        benchmark/benchmark.h
 test  pkgconf                 pkg-config
 test  python3-dev             python-headers
+test  lld                     ld.lld
+test  gcc-aarch64-linux-gnu   aarch64-linux-gnu-gcc
+test  libc6-dev-arm64-cross   /usr/aarch64-linux-gnu/include/link.h
+test  qemu-user-static        qemu-aarch64-static
 venv  python3-venv            python:ensurepip
 fuzz  clang                   clang++
 windows g++-mingw-w64-x86-64-posix x86_64-w64-mingw32-g++-posix

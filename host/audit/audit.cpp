@@ -52,7 +52,7 @@ struct Questions {
     std::vector<Version> gpus(named.begin(), named.end());
     if (options.gpus.empty())
       gpus.insert(gpus.end(), std::begin(kListedGpus), std::end(kListedGpus));
-    return {options.excluded, gpus};
+    return {options.excluded, gpus, options.device_wheels};
   }
 
   bool wants_kernels() const { return options.kernels || (baseline && baseline->has_kernels()); }

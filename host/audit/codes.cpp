@@ -10,10 +10,10 @@ namespace {
 const Strings kByImportance{
     // Files that cannot be used at all
     "unsafe-entry", "unreadable", "truncated", "not-a-library", "load-failed", "not-a-plugin",
-    "abi-mismatch", "wrong-system", "wrong-cpu",
+    "abi-mismatch", "wrong-system", "wrong-cpu", "bad-pack",
     // GPUs that go unserved
     "nothing-compared", "lost-file", "lost-gpu", "lost-kernel", "removed-kernel",
-    "requirement-not-met", "folder-mismatch", "unsearched-folder", "empty-kernels",
+    "requirement-not-met", "missing-pack", "folder-mismatch", "unsearched-folder", "empty-kernels",
     "missing-kernels", "unread-images",
     // Machines on which it does not load
     "missing-library", "python-tag-mismatch", "glibc-above-tag", "libstdcxx-above-tag",

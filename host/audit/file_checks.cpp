@@ -2,6 +2,7 @@
 
 #include "audit/choice.hpp"
 #include "audit/dependencies.hpp"
+#include "audit/device_wheels.hpp"
 #include "audit/wording.hpp"
 #include "binary/object_file.hpp"
 #include "os/files.hpp"
@@ -127,6 +128,7 @@ std::vector<Problem> check_files(const Package& package, const std::vector<Modul
       }
     }
   }
+  check_packs(package, problems);
   check_search_paths(package, problems);
   check_stacks(package, problems);
   check_pages(package, problems);

@@ -60,7 +60,7 @@ class Reader {
  public:
   Unpacker& of(const std::string& path) {
     if (path_ != &path) {
-      file_ = std::make_unique<FileBytes>(path);
+      file_ = open_with_packs(path);
       path_ = &path;
       if (unpacker_) unpacker_->turn_to(*file_);
     }
@@ -69,7 +69,7 @@ class Reader {
 
  private:
   const std::string* path_ = nullptr;
-  std::unique_ptr<FileBytes> file_;
+  std::unique_ptr<Bytes> file_;
   std::optional<Unpacker> unpacker_;
 };
 

@@ -59,6 +59,7 @@ Library Library::examine(const std::string& path, const std::string& shown,
                          const std::vector<Version>& gpus) {
   Library library = library_at(path, shown);
   Contents contents = read_contents(path, gpus);
+  library.packs = read_with_packs(path, gpus, contents);
   library.kind = contents.kind;
   library.facts = std::move(contents.facts);
   library.embedded = std::move(contents.embedded);
@@ -85,7 +86,8 @@ std::optional<Library> examine_if_relevant(const std::string& path, const std::s
 }
 
 void add_further_containers(Library& library) {
-  if (library.kind != FileKind::kLibrary || library.facts.defect || !library.facts.code.complete) {
+  if (library.kind != FileKind::kLibrary || library.packs || library.facts.defect ||
+      !library.facts.code.complete) {
     return;
   }
   library.further_containers = read_further_containers(*open_object_file(FileBytes(library.path)));

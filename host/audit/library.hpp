@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "audit/kernel_table.hpp"
+#include "audit/split_libraries.hpp"
 #include "images/contents.hpp"
 
 namespace archload::host::audit {
@@ -28,6 +29,7 @@ struct Library {
   std::vector<Container> embedded{};
   std::optional<DeviceCode> whole_code{};  // as Contents has it
   std::vector<LooseFile> loose_files{};    // a container's `file` is an index of these
+  std::optional<InstalledPacks> packs{};   // if it was split; its code is then that of its packs
 
   std::vector<const Library*> bundled{};      // what it needs from the package, directly or not
   Strings external{};                         // the sonames that it needs from elsewhere

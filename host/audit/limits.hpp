@@ -17,7 +17,7 @@ constexpr int kBaselineDepth = 20;
 constexpr uint64_t kConfigBytes = 256'000;
 constexpr int kConfigDepth = 100;
 constexpr int kConfigDots = 1000;  // in one line
-// Libraries shrink about 3 times in a zip, and a run of zeros 1000 times.
+// Libraries shrink about 3 times in a zip. Its runs of zeros do not count.
 constexpr uint64_t kExpansion = 200;
 constexpr uint64_t kBytesFreeToExpand = 64'000'000;
 

@@ -18,6 +18,7 @@ struct ModuleException {
 
 struct AuditOptions {
   Strings paths;
+  Strings device_wheels;  // taken from the paths, and judged with their host wheels
   Strings require;
   Strings gpus;  // to show, in place of the usual ones
   std::optional<std::string> driver;

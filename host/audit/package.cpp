@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "audit/conda.hpp"
+#include "audit/device_wheels.hpp"
 #include "audit/limits.hpp"
 #include "audit/loose_files.hpp"
 #include "base/error.hpp"
@@ -215,6 +216,7 @@ void open_package(const std::string& path, const Interest& interest,
   os::make_folders(folder, os::Access::kOwner);
   Wheel wheel = is_wheel(path) ? unpack_wheel(path, folder, interruption)
                                : unpack_conda_package(path, folder, interruption);
+  unpack_device_wheels(path, interest.device_wheels, folder, interruption, wheel);
   use(Package::of_folder(folder, std::move(wheel), interest),
       [&] { interruption.throw_if_waiting(); });
 }

@@ -20,6 +20,7 @@ bool is_excluded(const std::string& shown, const Strings& globs);
 struct Interest {
   Strings excluded{};  // globs of the files that are left out
   std::vector<Version> gpus{};
+  Strings device_wheels{};  // of any split wheels
 };
 
 class Package {

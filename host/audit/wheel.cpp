@@ -11,6 +11,7 @@
 #include "os/files.hpp"
 #include "os/output_file.hpp"
 #include "os/writing.hpp"
+#include "packs/split_library.hpp"
 
 namespace archload::host::audit {
 namespace {
@@ -50,7 +51,7 @@ std::optional<Version> glibc_of_tag(const std::string& tag) {
 
 bool may_hold_device_code(const ZipArchive& zip, const ZipEntry& entry) {
   const Chance chance = chance_of_device_code(os::file_name(entry.name));
-  return chance == Chance::kByItsName ||
+  return chance == Chance::kByItsName || packs::is_in_packs_folder(entry.name) ||
          (chance == Chance::kByItsStart && starts_like_binary(zip.start_of(entry, kStartBytes)));
 }
 
@@ -104,10 +105,6 @@ void require_within_limits(const ZipArchive& zip, const std::vector<ZipEntry>& e
   if (total > limits::kUnpackedBytes) {
     zip.refuse(fmt::format("it unpacks to {}, over the limit of {}", human_bytes(total),
                            human_bytes(limits::kUnpackedBytes)));
-  }
-  if (total > limits::kBytesFreeToExpand && total / limits::kExpansion > zip.size()) {
-    zip.refuse(fmt::format("it unpacks to {}, over the limit of {} times its own size",
-                           human_bytes(total), limits::kExpansion));
   }
 }
 

@@ -5,6 +5,7 @@
 #include "audit/limits.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "binary/bytes.hpp"
 #include "os/files.hpp"
 
 namespace archload::host::audit {
@@ -30,6 +31,22 @@ bool is_link(zip* archive, uint64_t index) {
   return system == ZIP_OPSYS_UNIX && attributes >> 28 == kUnixLinkType;
 }
 
+// libzip reads a name with a control character as code page 437, in which that is a picture.
+std::string name_of(zip* archive, const zip_stat_t& status) {
+  const std::string raw = zip_get_name(archive, status.index, ZIP_FL_ENC_RAW);
+  return std::ranges::all_of(raw, [](unsigned char c) { return c < 0x80; }) ? raw : status.name;
+}
+
+// Zeros become holes, and a slimmed library can be little else.
+uint64_t bytes_on_disk(std::string_view data) {
+  constexpr size_t kBlock = 4096;
+  uint64_t bytes = 0;
+  for (size_t at = 0; at < data.size(); at += kBlock) {
+    if (!is_all_zeros(data.substr(at, kBlock))) bytes += data.substr(at, kBlock).size();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 ZipArchive::ZipArchive(std::string path, const char* doing)
@@ -53,8 +70,8 @@ ZipArchive::ZipArchive(std::string path, const char* doing)
     if (zip_stat_index(archive_.get(), index, 0, &status) != 0) {
       refuse(fmt::format("it is a damaged zip archive: {}", zip_strerror(archive_.get())));
     }
-    entries_.push_back(
-        {index, status.name, status.size, status.comp_size, is_link(archive_.get(), index)});
+    entries_.push_back({index, name_of(archive_.get(), status), status.size, status.comp_size,
+                        is_link(archive_.get(), index)});
   }
 }
 
@@ -73,6 +90,11 @@ void ZipArchive::read(const ZipEntry& entry,
     const auto count = static_cast<uint64_t>(got);
     if (count > left) unreadable("it is larger than the archive declares");
     left -= count;
+    unpacked_ += bytes_on_disk({chunk.data(), count});
+    if (unpacked_ > std::max(limits::kBytesFreeToExpand, size_ * limits::kExpansion)) {
+      refuse(
+          fmt::format("it unpacks to over the limit of {} times its own size", limits::kExpansion));
+    }
     take({chunk.data(), count});
   }
   if (left != 0) unreadable("it is smaller than the archive declares");

@@ -44,6 +44,7 @@ class ZipArchive {
   uint64_t size_ = 0;
   std::unique_ptr<zip, void (*)(zip*)> archive_;
   std::vector<ZipEntry> entries_;
+  mutable uint64_t unpacked_ = 0;  // so far, without blocks of zeros
 };
 
 }  // namespace archload::host::audit

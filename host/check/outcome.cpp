@@ -80,7 +80,8 @@ int importance_of(const Outcome& outcome) {
 
 bool is_broken(const Outcome& outcome) {
   const LibraryFacts& facts = outcome.file->facts;
-  return outcome.file->is_linked() && (facts.defect || facts.damage_from_editing());
+  return outcome.lacks_pack ||
+         (outcome.file->is_linked() && (facts.defect || facts.damage_from_editing()));
 }
 
 }  // namespace
@@ -92,6 +93,12 @@ Outcome judge_file(const audit::Library& file, bool is_nvidias, const Machine& m
           file.facts.defect ? file.facts.defect : file.facts.damage_from_editing()) {
     return {Fate::kCannotRun, &file, damage->detail,
             file.facts.flaw == Flaw::kUnreadable ? damage->remedy : "Reinstall the package."};
+  }
+  if (const auto lack = file.packs ? file.packs->lack_for(*target.gpu) : std::nullopt) {
+    const bool runs_anyway =
+        coverage_of(file.code(), *target.gpu, target.driver) != Coverage::kNone;
+    return {
+        runs_anyway ? Fate::kPartly : Fate::kCannotRun, &file, lack->detail, lack->remedy, 0, true};
   }
   const std::optional<Judgement> refusal =
       is_nvidias ? audit::judge_nvidia_library(file, target)

@@ -23,6 +23,7 @@ struct Outcome {
   std::string cause{};                   // follows the file's name
   std::string remedy{};
   size_t more_files = 0;  // of the package, that fare as badly
+  bool lacks_pack = false;
 };
 
 struct Machine {

@@ -11,9 +11,10 @@ find_path(ARCHLOAD_LZ4_INCLUDE_DIR lz4.h REQUIRED)
 find_path(ARCHLOAD_ZSTD_INCLUDE_DIR zstd.h REQUIRED)
 
 # The part of the command that goes through whole images. It is optimised, and the tests link it.
-file(GLOB image_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ../images/*.cpp)
+file(GLOB image_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ../images/*.cpp
+  ../packs/*.cpp ../rewrite/*.cpp)
 list(APPEND image_sources ../audit/kernel_table.cpp ../check/owners.cpp
-  ../slim/plan.cpp ../slim/rewrite.cpp)
+  ../audit/split_libraries.cpp ../slim/library.cpp ../split/library.cpp)
 add_library(archload_images STATIC ${image_sources})
 target_include_directories(archload_images SYSTEM PRIVATE
   "${ARCHLOAD_LZ4_INCLUDE_DIR}" "${ARCHLOAD_ZSTD_INCLUDE_DIR}")
@@ -22,7 +23,7 @@ target_link_libraries(archload_images
 archload_compile_by_folder(archload_images)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  *.cpp ${system}/*.cpp ../audit/*.cpp ../check/*.cpp ../slim/*.cpp ../verify/*.cpp)
+  *.cpp ${system}/*.cpp ../audit/*.cpp ../check/*.cpp ../slim/*.cpp ../split/*.cpp ../verify/*.cpp)
 list(REMOVE_ITEM cli_sources ${image_sources})
 add_executable(archload_cli ${cli_sources})
 if(WIN32)
@@ -33,6 +34,8 @@ target_link_libraries(archload_cli
   PRIVATE archload_images Boost::filesystem CLI11::CLI11 OpenSSL::Crypto "${ARCHLOAD_LIBZIP}")
 include(../../cmake/EmbedFolder.cmake)
 archload_embed_folder("${PROJECT_SOURCE_DIR}/templates/my_plugin" generated/plugin_template.inc)
+add_subdirectory(../filler generated)
+add_dependencies(archload_cli archload_fillers)
 target_include_directories(archload_cli SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_include_directories(archload_cli SYSTEM PRIVATE
   "${ARCHLOAD_LIBZIP_INCLUDE_DIR}" "${ARCHLOAD_TOML_INCLUDE_DIR}")

@@ -1,6 +1,7 @@
 #include "audit/audit.hpp"
 
 #include "audit/config.hpp"
+#include "audit/device_wheels.hpp"
 #include "audit/to_json.hpp"
 #include "base/error.hpp"
 #include "cli/audit_text.hpp"
@@ -81,6 +82,7 @@ int audit(const AuditOptions& typed, bool json) {
   const std::string config = audit::apply_config(options);
   if (!config.empty() && !json) print_line("Options from {}", config);
   options.paths = with_wildcards_expanded(typed.paths);
+  options.device_wheels = audit::take_device_wheels(options.paths);
   if (options.paths.size() > 1) return audit_several(options, json);
   Json whole = Json::object();
   const bool passes = audit_one(options.paths[0], options, json ? &whole : nullptr);

@@ -8,6 +8,7 @@
 #include "check/options.hpp"
 #include "select/request.hpp"
 #include "slim/options.hpp"
+#include "split/options.hpp"
 
 namespace archload::host::cli {
 
@@ -44,6 +45,7 @@ int inspect(const std::string& path, bool json);
 int check(const CheckOptions& options, bool json);
 int audit(const AuditOptions& typed, bool json);
 int slim(const SlimOptions& options, bool json);
+int split_wheel(const SplitOptions& options, bool json);
 int find(const FindArgs& args, bool json);
 int doctor(const Strings& site_packages, bool json);
 int new_plugin(const std::string& name, bool json);

@@ -48,6 +48,8 @@ class CommandLine {
 
     add_slim_options(add("slim", "Cut a library, folder or wheel down to the code for some GPUs",
                          [this] { return slim(slim_, json_); }));
+    add_split_options(add("split", "Move a wheel's device code into a wheel for each architecture",
+                          [this] { return split_wheel(split_, json_); }));
 
     add_site_packages(add("doctor", "Check the driver, devices, CUDA libraries and settings",
                           [this] { return doctor(site_packages_, json_); }),
@@ -195,15 +197,28 @@ class CommandLine {
   }
 
   void add_slim_options(CLI::App& command) {
-    command.add_option("PATH", slim_.path, "A shared library, a folder or a .whl")->required();
-    add_list(command, "--gpu", slim_.gpus, "Keep the code for these: sm90,sm100; repeatable")
-        ->required();
+    command.add_option("PATH", slim_.path, "A library, a fatbin, a folder or a .whl")->required();
+    CLI::Option* gpus =
+        add_list(command, "--gpu", slim_.gpus, "Keep the code for these: sm90,sm100; repeatable");
+    command.add_flag("--best", slim_.best, "Keep only the image that the driver would pick");
     CLI::Option* output =
         command.add_option("-o,--output", slim_.output, "The new file or folder, or where it goes");
     command.add_flag("--in-place", slim_.in_place, "Replace each file by its slimmed copy")
         ->excludes(output);
-    command.add_flag("--dry-run", slim_.dry_run, "Only print the sizes");
+    CLI::Option* dry_run = command.add_flag("--dry-run", slim_.dry_run, "Only print the sizes");
+    command.add_flag("--variants", slim_.variants, "Write a labelled wheel for each architecture")
+        ->excludes(gpus, dry_run);
     add_list(command, "--exclude", slim_.excluded,
+             "A glob of libraries to leave whole; repeatable");
+    add_list(command, "--allow-empty", slim_.may_be_emptied,
+             "A glob of libraries that may lose all their device code; repeatable");
+  }
+
+  void add_split_options(CLI::App& command) {
+    command.add_option("WHEEL", split_.path, "A .whl for Linux")->required();
+    command.add_option("-o,--output", split_.output, "The folder for the new wheels")->required();
+    command.add_flag("--optional", split_.optional, "Make the device wheels extras, as NAME[sm90]");
+    add_list(command, "--exclude", split_.excluded,
              "A glob of libraries to leave whole; repeatable");
   }
 
@@ -249,6 +264,7 @@ class CommandLine {
   CheckOptions check_;
   AuditOptions audit_;
   SlimOptions slim_;
+  SplitOptions split_;
   std::string path_;
   Strings site_packages_;
 };

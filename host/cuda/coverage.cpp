@@ -46,7 +46,7 @@ Coverage coverage_by_images(const Container& container, Version gpu, std::option
 
 // nvlink only warns of a unit that has nothing for the GPU, and leaves its kernels out.
 bool was_left_out(const Container& unit, Version gpu) {
-  return !is_tegra(gpu) && !unit.images.empty() &&
+  return !is_tegra(gpu) && (!unit.images.empty() || unit.emptied()) &&
          coverage_by_images(unit, gpu, std::nullopt, {}) == Coverage::kNone;
 }
 

@@ -1,6 +1,7 @@
 // Making, changing and removing files.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -24,6 +25,9 @@ bool make_folders(const std::string& path, Access access);
 // Fails if the file exists.
 void write_new_file(const std::string& path, std::string_view content, Access access);
 void make_link(const std::string& target, const std::string& link);
+void make_hard_link(const std::string& file, const std::string& new_name);
+// How many names a file has; 0 if that cannot be told.
+uint64_t count_hard_links(const std::string& file);
 // Atomic: a reader sees the old file or the new one.
 void replace_file(const std::string& from, const std::string& to);
 

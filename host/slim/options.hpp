@@ -14,7 +14,10 @@ struct SlimOptions {
   std::optional<std::string> output;
   bool in_place = false;
   bool dry_run = false;
-  Strings excluded;  // globs of libraries to leave whole
+  bool best = false;
+  bool variants = false;
+  Strings excluded;        // globs of libraries to leave whole
+  Strings may_be_emptied;  // and of those that may lose all their device code
 };
 
 }  // namespace archload::host

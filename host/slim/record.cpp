@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "slim/rewrite.hpp"
+#include "rewrite/collage.hpp"
 
 namespace archload::host::slim {
 namespace {
@@ -16,6 +16,17 @@ void require_hashed(bool succeeded) {
 std::string unquoted(std::string_view field) {
   if (field.size() < 2 || !field.starts_with('"')) return std::string(field);
   return replace_all(field.substr(1, field.size() - 2), "\"\"", "\"");
+}
+
+// A path between quotes can hold line breaks.
+size_t end_of_quotes(std::string_view text) {
+  size_t at = 0;
+  while (text.substr(at).starts_with('"')) {
+    const size_t closing = text.find('"', at + 1);
+    if (closing == std::string::npos) break;
+    at = closing + 1;
+  }
+  return at;
 }
 
 std::string quoted_if_needed(const std::string& field) {
@@ -34,26 +45,36 @@ void Digest::add(std::string_view data) {
   size_ += data.size();
 }
 
-std::string Digest::finish() {
-  unsigned char hash[EVP_MAX_MD_SIZE];
-  unsigned length = 0;
-  require_hashed(EVP_DigestFinal_ex(context_.get(), hash, &length) == 1);
-  unsigned char base64[2 * EVP_MAX_MD_SIZE];
-  EVP_EncodeBlock(base64, hash, static_cast<int>(length));
-  const std::string unpadded = replace_all(reinterpret_cast<const char*>(base64), "=", "");
-  return fmt::format("sha256={},{}", replace_all(replace_all(unpadded, "+", "-"), "/", "_"), size_);
+Hash Digest::finish() {
+  Hash hash{.size = size_};
+  require_hashed(EVP_DigestFinal_ex(context_.get(), hash.bytes.data(), nullptr) == 1);
+  return hash;
 }
 
-std::string digest_of_file(const std::string& path) {
-  const FileBytes bytes(path);
+std::string Hash::hex() const {
+  std::string text;
+  for (const unsigned char byte : bytes) text += fmt::format("{:02x}", byte);
+  return text;
+}
+
+std::string Hash::in_record() const {
+  unsigned char base64[2 * sizeof bytes];
+  EVP_EncodeBlock(base64, bytes.data(), sizeof bytes);
+  const std::string unpadded = replace_all(reinterpret_cast<const char*>(base64), "=", "");
+  return fmt::format("sha256={},{}", replace_all(replace_all(unpadded, "+", "-"), "/", "_"), size);
+}
+
+Hash hash_of(const Bytes& bytes) {
   Digest digest;
-  copy_range(bytes, 0, bytes.size(), [&](std::string_view chunk) { digest.add(chunk); });
+  rewrite::copy_range(bytes, 0, bytes.size(), [&](std::string_view chunk) { digest.add(chunk); });
   return digest.finish();
 }
 
 std::vector<RecordRow> parse_record(std::string_view text) {
   std::vector<RecordRow> rows;
-  for (const std::string& line : split(text, "\r\n")) {
+  while (!text.empty()) {
+    const std::string line(text.substr(0, text.find_first_of("\r\n", end_of_quotes(text))));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.empty()) continue;
     // Only the path can hold a comma.
     const size_t last = line.rfind(',');

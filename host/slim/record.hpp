@@ -1,30 +1,42 @@
 // RECORD, the list of a wheel's or an installed package's files with their hashes and sizes.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "binary/bytes.hpp"
+
 struct evp_md_ctx_st;
 
 namespace archload::host::slim {
+
+struct Hash {
+  std::array<unsigned char, 32> bytes{};  // SHA-256
+  uint64_t size = 0;
+
+  std::string hex() const;
+  // A row's last two fields: "sha256=...,1234".
+  std::string in_record() const;
+};
 
 class Digest {
  public:
   Digest();
 
   void add(std::string_view data);
-  // A row's last two fields: "sha256=...,1234". Call it once.
-  std::string finish();
+  // Call it once.
+  Hash finish();
 
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
   uint64_t size_ = 0;
 };
 
-std::string digest_of_file(const std::string& path);
+Hash hash_of(const Bytes& bytes);
 
 struct RecordRow {
   std::string path;

@@ -22,7 +22,7 @@ Gpus parse_gpus(const Strings& typed) {
     }
   }
   if (gpus.empty())
-    fail(ARCHLOAD_INVALID_ARGUMENT, "--gpu names no GPU. Write it like sm90,sm100.");
+    fail(ARCHLOAD_INVALID_ARGUMENT, "--gpu names no GPU. Write it like --gpu sm90,sm100.");
   std::sort(gpus.begin(), gpus.end());
   return gpus;
 }
@@ -39,16 +39,6 @@ std::string resolve_input(const SlimOptions& options) {
          printable(options.path), printable(real));
   }
   return real;
-}
-
-// The real path of something that need not exist yet.
-std::string resolve_new(const std::string& path) {
-  if (os::identify(path)) return os::real_path(path);
-  if (os::parent_path(path) == path) {
-    fail(ARCHLOAD_INVALID_ARGUMENT, "--output is on {}, which is no drive or folder here.",
-         printable(path));
-  }
-  return os::join_path(resolve_new(os::parent_path(path)), os::file_name(path));
 }
 
 std::string resolve_output(const SlimOptions& options, const std::string& input) {
@@ -72,46 +62,42 @@ std::string resolve_output(const SlimOptions& options, const std::string& input)
          printable(typed));
   }
   const bool is_empty_folder = of_folder && os::is_folder(real) && os::list_folder(real).empty();
-  if (os::kind_of_entry(output) != os::EntryKind::kNone && !is_empty_folder) {
-    fail(ARCHLOAD_UNUSABLE, "{} exists already. Remove it, or choose another --output.",
-         printable(output));
-  }
+  if (!is_empty_folder) require_absent(real);
   return real;
 }
 
-// The folders that an output needs above it. Those that are new go again if they stay empty.
-class FoldersAbove {
- public:
-  explicit FoldersAbove(const std::string& output) {
-    for (std::string path = os::parent_path(output); !os::identify(path);
-         path = os::parent_path(path)) {
-      made_.push_back(path);
+std::string resolve_destination(const SlimOptions& options, const std::string& input) {
+  if (options.variants) {
+    if (!audit::is_wheel(options.path) || !options.output) {
+      fail(ARCHLOAD_INVALID_ARGUMENT, "--variants takes a wheel, and a folder as --output.");
     }
-    os::make_folders(os::parent_path(output), os::Access::kByUmask);
+    return resolve_output_folder(*options.output);
   }
-  ~FoldersAbove() {
-    for (const std::string& path : made_) os::remove_if_empty(path);
-  }
-  FoldersAbove(const FoldersAbove&) = delete;
-  FoldersAbove& operator=(const FoldersAbove&) = delete;
-
- private:
-  Strings made_;
-};
-
-}  // namespace
-
-Outcome run_slim(const SlimOptions& options, const Monitor& monitor) {
-  Job job{options, monitor, parse_gpus(options.gpus), resolve_input(options), ""};
   if (!options.output && !options.in_place && !options.dry_run) {
     fail(ARCHLOAD_INVALID_ARGUMENT,
          "Say where the result goes: --output, --in-place or --dry-run.");
   }
-  const std::string destination = options.output ? resolve_output(options, job.input) : job.input;
-  if (!options.dry_run) job.destination = destination;
+  const std::string destination = options.output ? resolve_output(options, input) : input;
+  return options.dry_run ? "" : destination;
+}
+
+}  // namespace
+
+Strings gpu_names(const Gpus& gpus) {
+  Strings names;
+  for (const Version gpu : gpus) names.push_back(Arch{gpu}.folder());
+  return names;
+}
+
+Outcome run_slim(const SlimOptions& options, const Monitor& monitor) {
+  Job job{{options.path, "slimmed", monitor}, options};
+  if (!options.variants) job.gpus = parse_gpus(options.gpus);
+  job.input = resolve_input(options);
+  job.destination = resolve_destination(options, job.input);
   os::survive_file_size_limit();
   try {
-    const FoldersAbove folders(options.dry_run ? job.input : destination);
+    if (options.variants) return slim_to_variants(job);
+    const NewFolders folders(os::parent_path(options.dry_run ? job.input : job.destination));
     Outcome outcome = audit::is_wheel(options.path) ? slim_wheel(job) : slim_files(job);
     outcome.gpus = job.gpus;
     outcome.output = job.destination;

@@ -3,12 +3,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
+#include "slim/library.hpp"
 #include "slim/options.hpp"
-#include "slim/plan.hpp"
+#include "slim/task.hpp"
 
 namespace archload::host::slim {
 
@@ -27,17 +27,22 @@ struct FileOutcome {
   uint64_t after;
 };
 
+struct NewFile {
+  std::string path;
+  uint64_t bytes;
+};
+
 struct Outcome {
   Gpus gpus{};
   std::string output{};  // empty after a dry run
   uint64_t before = 0;
   uint64_t after = 0;
   std::vector<FileOutcome> files{};  // the libraries with device code, and all that were dropped
+  std::vector<NewFile> variants{};   // what --variants wrote
   Strings notes{};
 };
 
-// Called often, with what is going on and how much of that is done. It may throw to stop the work.
-using Monitor = std::function<void(const std::string& step, double fraction)>;
+Strings gpu_names(const Gpus& gpus);
 
 // Throws HostError.
 Outcome run_slim(const SlimOptions& options, const Monitor& monitor);

@@ -15,7 +15,7 @@ Tree::Tree(const Job& job) : root(job.input) {
   root = os::parent_path(job.input);
   const std::string name = os::file_name(job.input);
   entries.push_back({name, os::EntryKind::kFile, os::identify(job.input)});
-  libraries.push_back(audit::Library::read(job.input, name));
+  libraries.push_back(read_for_slimming(job.input, name));
   if (const auto& defect = libraries[0].facts.defect) job.refuse("it " + defect->detail);
 }
 
@@ -25,7 +25,7 @@ void Tree::walk(const Job& job, const std::string& folder, uint64_t depth) {
   if (!problem.empty())
     job.refuse(fmt::format("{} cannot be listed: {}", path_of(folder), problem));
   if (depth > audit::limits::kFolderDepth || entries.size() > audit::limits::kEntries ||
-      libraries.size() > audit::limits::kLibraries) {
+      library_count_ > audit::limits::kLibraries) {
     job.refuse(fmt::format("it is over the limit of {} entries, {} libraries or {} levels",
                            audit::limits::kEntries, audit::limits::kLibraries,
                            audit::limits::kFolderDepth));
@@ -37,8 +37,11 @@ void Tree::walk(const Job& job, const std::string& folder, uint64_t depth) {
     job.monitor("Reading " + folder, 0);
     const os::EntryKind kind = os::kind_of_entry(path);
     entries.push_back({name, kind, os::identify(path)});
+    if (kind == os::EntryKind::kFile && is_slimmable_name(child)) {
+      libraries.push_back(read_for_slimming(path, name));
+    }
     if (kind == os::EntryKind::kFile && audit::is_library_file_name(child)) {
-      libraries.push_back(audit::Library::read(path, name));
+      ++library_count_;
       continue;
     }
     pinned_folders.insert(folder);

@@ -33,6 +33,8 @@ struct Tree {
  private:
   void walk(const Job& job, const std::string& folder, uint64_t depth);
   void follow_link(const std::string& name);
+
+  uint64_t library_count_ = 0;
 };
 
 }  // namespace archload::host::slim

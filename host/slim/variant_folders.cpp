@@ -14,11 +14,20 @@ namespace archload::host::slim {
 namespace {
 
 using audit::Library;
-using Folder = std::vector<const Library*>;
+
+struct Folder {
+  std::multimap<std::string, const Library*> by_module;
+  std::set<std::string> needed;  // by its libraries
+};
 using Folders = std::map<std::string, Folder>;
 
+// libk.so.1 cannot stand in for libk.so.2.
 std::string module_of(const Library& library) {
-  return audit::module_name_of(os::file_name(library.shown));
+  const std::string name = os::file_name(library.shown);
+  const size_t numbered = name.rfind(".so.");
+  const std::string major =
+      numbered == std::string::npos ? "" : split(name.substr(numbered + 4), ".")[0];
+  return audit::module_name_of(name) + "/" + major;
 }
 
 // With precise math and without.
@@ -26,16 +35,10 @@ bool is_searched_first(const std::string& variant, Version gpu) {
   return contains(arch_folders({.gpu = gpu}, true), variant);
 }
 
-bool is_needed_within(const Library& library, const Folder& folder) {
-  return std::any_of(folder.begin(), folder.end(), [&](const Library* other) {
-    return contains(other->facts.linkage.needed, os::file_name(library.shown));
-  });
-}
-
 bool is_reached_from_outside(const std::string& path, const Folders& folders) {
   for (const auto& [other_path, others] : folders) {
     if (other_path == path) continue;
-    for (const Library* other : others) {
+    for (const auto& [module, other] : others.by_module) {
       const Linkage& linkage = other->facts.linkage;
       for (const Strings* entries : {&linkage.rpath, &linkage.runpath, &linkage.needed}) {
         for (const std::string& entry : *entries) {
@@ -52,11 +55,12 @@ bool is_served_from(const std::string& variant, const Library& library, const Fo
                     Version gpu) {
   const std::string own = os::parent_path(library.shown);
   const auto folder = folders.find(own.substr(0, own.size() - library.variant.size()) + variant);
-  return folder != folders.end() &&
-         std::any_of(folder->second.begin(), folder->second.end(), [&](const Library* other) {
-           return module_of(*other) == module_of(library) && !other->facts.defect &&
-                  coverage_of(other->facts.code, gpu) != Coverage::kNone;
-         });
+  if (folder == folders.end()) return false;
+  const auto [first, last] = folder->second.by_module.equal_range(module_of(library));
+  return std::any_of(first, last, [&](const auto& other) {
+    const LibraryFacts& facts = other.second->facts;
+    return !facts.defect && coverage_of(facts.code, gpu) != Coverage::kNone;
+  });
 }
 
 // A module's only build stays even if it is useless, since its package may import it regardless.
@@ -74,10 +78,10 @@ bool is_never_chosen(const Library& library, const Folders& folders, Version gpu
 }
 
 bool is_unused_by(const Folder& folder, const Folders& folders, Version gpu) {
-  if (is_searched_first(folder[0]->variant, gpu)) return false;
+  if (is_searched_first(folder.by_module.begin()->second->variant, gpu)) return false;
   bool has_module = false;
-  for (const Library* library : folder) {
-    if (is_needed_within(*library, folder)) continue;
+  for (const auto& [module, library] : folder.by_module) {
+    if (folder.needed.contains(os::file_name(library->shown))) continue;
     if (library->facts.defect || !is_never_chosen(*library, folders, gpu)) return false;
     has_module = true;
   }
@@ -91,7 +95,10 @@ std::set<std::string> unused_variant_folders(const std::vector<Library>& librari
                                              const Gpus& gpus) {
   Folders folders;
   for (const Library& library : libraries) {
-    folders[os::parent_path(library.shown)].push_back(&library);
+    if (is_loose(library.kind)) continue;
+    Folder& folder = folders[os::parent_path(library.shown)];
+    folder.by_module.emplace(module_of(library), &library);
+    folder.needed.insert(library.facts.linkage.needed.begin(), library.facts.linkage.needed.end());
   }
   std::set<std::string> unused;
   for (const auto& [path, folder] : folders) {

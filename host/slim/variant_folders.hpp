@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "audit/package.hpp"
-#include "slim/plan.hpp"
+#include "slim/library.hpp"
 
 namespace archload::host::slim {
 

@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <ctime>
 #include <exception>
 
 namespace archload::host::slim {
@@ -38,7 +39,7 @@ struct Watch {
 }  // namespace
 
 ZipEditor::ZipEditor(const std::string& path)
-    : archive_(zip_open(path.c_str(), 0, nullptr), zip_discard) {
+    : archive_(zip_open(path.c_str(), ZIP_CREATE, nullptr), zip_discard) {
   if (!archive_) throw ZipError("its copy cannot be opened");
 }
 
@@ -63,6 +64,25 @@ void ZipEditor::replace(uint64_t index, const std::string& file) {
         zip_file_set_mtime(archive, index, status.mtime, 0) == 0 &&
         zip_file_set_external_attributes(archive, index, 0, system, attributes ^ kArchiveFlag) ==
             0);
+}
+
+void ZipEditor::add(const std::string& name, const std::string& file) {
+  constexpr uint32_t kPlainFile = 0100644;
+  zip_t* archive = archive_.get();
+  zip_source_t* source = zip_source_file(archive, file.c_str(), 0, -1);
+  check(source != nullptr);
+  const zip_int64_t added = zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_GUESS);
+  if (added < 0) zip_source_free(source);
+  const auto index = static_cast<uint64_t>(added);
+  // One date for all, so that the same input gives the same bytes. An archive holds local times.
+  std::tm date{};
+  date.tm_year = 100;
+  date.tm_mday = 1;
+  date.tm_isdst = -1;
+  check(added >= 0 &&
+        zip_set_file_compression(archive, index, ZIP_CM_DEFAULT, kCompressionLevel) == 0 &&
+        zip_file_set_mtime(archive, index, std::mktime(&date), 0) == 0 &&
+        zip_file_set_external_attributes(archive, index, 0, ZIP_OPSYS_UNIX, kPlainFile << 16) == 0);
 }
 
 void ZipEditor::remove(uint64_t index) { check(zip_delete(archive_.get(), index) == 0); }

@@ -30,14 +30,6 @@ TEST_F(Formats, MutatedCubins) {
   expect_properties_hold("cubin", check_cubin, sample_containers());
 }
 
-TEST_F(Formats, MutatedInputsToSlimming) {
-  const std::string elf = read_file(library_of(dir / "a.so", sample_containers(), {}, "",
-                                               {"-s", "-Wl,-z,noseparate-code,-z,norelro"}));
-  for (const std::string& seed : {sample_containers(), sample_dll(), elf}) {
-    expect_properties_hold("slim", check_slim, "\x08" + seed, 700);
-  }
-}
-
 TEST_F(Formats, AWindowsLibraryIsInspected) {
   const std::string path = write_file(dir / "ops.dll", sample_dll());
   EXPECT_EQ(images_in(path), "sass 80, sass 90");

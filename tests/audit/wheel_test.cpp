@@ -235,10 +235,11 @@ TEST_F(AuditWheel, RefusesSizesPastItsLimits) {
     return audited.error();
   };
   EXPECT_MENTIONS(refusal(4'100'000'000), "'demo/a.so' unpacks to 4.1 GB", "limit of 4.0 GB");
-  EXPECT_MENTIONS(refusal(100'000'000), "200 times its own size");
   EXPECT_MENTIONS(refusal(100), "larger than the archive declares");
   for (const char* name : {"b.so", "c.so", "d.so", "e.so"}) entries[name] = "text";
   EXPECT_MENTIONS(refusal(3'900'000'000), "limit of 16.0 GB");
+  entries = {{"demo/a.so", std::string(65'000'000, 'x')}};
+  EXPECT_MENTIONS(audit(pack()).error(), "200 times its own size");
 }
 
 TEST_F(AuditWheel, NamesADamagedArchive) {

@@ -3,6 +3,7 @@
 
 #include "fuzz/image_properties.hpp"
 #include "fuzz/properties.hpp"
+#include "fuzz/rewrite_properties.hpp"
 
 #ifndef FUZZ_CHECK
 #define FUZZ_CHECK check_elf

@@ -12,56 +12,13 @@
 #include "images/further_containers.hpp"
 #include "images/tar.hpp"
 #include "images/unpacker.hpp"
-#include "slim/rewrite.hpp"
 
 namespace archload::test {
 namespace {
 
 using namespace archload::host;
-using slim::Gpus;
 
 LibraryFacts facts_of(const Bytes& bytes) { return read_any_library(bytes); }
-
-slim::Plan plan_for(const Bytes& bytes, const Gpus& gpus) {
-  const LibraryFacts facts = facts_of(bytes);
-  if (facts.defect || !facts.code.complete) return slim::plan_library(facts, {}, gpus);
-  return slim::plan_library(facts, read_further_containers(*open_object_file(bytes)), gpus);
-}
-
-bool passes_check(std::string_view original, std::string_view slimmed, const Gpus& gpus) {
-  try {
-    slim::check_slimmed(MemoryBytes(original), MemoryBytes(slimmed), gpus);
-    return true;
-  } catch (const slim::FailedCheck&) {
-    return false;
-  }
-}
-
-// Where the headers are damaged, a section may lie over them, and only the check can tell.
-bool check_slimming(std::string_view file, const Gpus& gpus, bool headers_are_sound) {
-  const MemoryBytes original(file);
-  const slim::Plan plan = plan_for(original, gpus);
-  if (plan.cuts.empty()) return false;
-  std::string slimmed;
-  slim::write_slimmed(original, plan, [&](std::string_view chunk) { slimmed += chunk; });
-  require(slimmed.size() == file.size(), "a slimmed file keeps its length");
-  if (!passes_check(file, slimmed, gpus)) {
-    require(!headers_are_sound, "a sound file slims to one that passes the check");
-    return false;
-  }
-  require(!headers_are_sound || plan_for(MemoryBytes(slimmed), gpus).cuts.empty(),
-          "slimming again finds nothing more");
-  const DeviceCode before = facts_of(original).code;
-  const DeviceCode after = facts_of(MemoryBytes(slimmed)).code;
-  for (const Version gpu : gpus) {
-    require(coverage_of(before, gpu, Version{12, 2}) == coverage_of(after, gpu, Version{12, 2}),
-            "an older driver is served as before");
-  }
-  const size_t hash = std::hash<std::string_view>()(file);
-  slimmed[hash / 8 % slimmed.size()] ^= static_cast<char>(1 << hash % 8);
-  require(!passes_check(file, slimmed, gpus), "the check notices any one bit");
-  return true;
-}
 
 bool check_kernels(const std::function<std::vector<Kernel>()>& read, uint64_t room) {
   try {
@@ -114,19 +71,6 @@ bool check_cubin(std::string_view input) {
     }
   }
   return read;
-}
-
-bool check_slim(std::string_view input) {
-  constexpr Version kChoices[] = {{7, 5},  {8, 6},  {8, 7},  {9, 0},
-                                  {10, 0}, {10, 3}, {11, 0}, {12, 1}};
-  if (input.empty()) return false;
-  Gpus gpus;
-  for (size_t bit = 0; bit < std::size(kChoices); ++bit) {
-    if ((input[0] >> bit & 1) != 0) gpus.push_back(kChoices[bit]);
-  }
-  const std::string rest(input.substr(1));
-  const bool as_library = check_slimming(rest, gpus, false);
-  return check_slimming(Dll{rest, rest, rest}.bytes(), gpus, true) || as_library;
 }
 
 bool check_contents(std::string_view input) {

@@ -1,4 +1,4 @@
-// What must hold for any input to the PE reader, the kernel readers and the slimmer.
+// What must hold for any input to the PE reader and the readers of device code.
 #pragma once
 
 #include <string>
@@ -10,8 +10,6 @@ namespace archload::test {
 bool check_pe(std::string_view file);
 // The input is tried as a cubin, as PTX, as a kernel's name and as a section of containers.
 bool check_cubin(std::string_view input);
-// The first byte chooses the GPUs. The rest is tried as a library, and as each kind of section.
-bool check_slim(std::string_view input);
 // The input is tried as a file of each kind, and as data that may have images in it.
 bool check_contents(std::string_view input);
 // The input is compressed first, and also tried as it is.

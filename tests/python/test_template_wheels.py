@@ -1,6 +1,7 @@
 """The wheels of a project that `archload new` wrote."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -21,15 +22,6 @@ def project(tmp_path_factory):
     return folder / "fancy"
 
 
-def build_wheel(project, source, output, *settings):
-    # One build folder, so that nothing is compiled twice when the same pyproject.toml is used.
-    build = f"-Cbuild-dir={project / 'build' / source}"
-    found = f"-Ccmake.define.archload_DIR={archload.cmake_dir()}"
-    arguments = *OFFLINE, "--no-build-isolation", build, found, *settings, "-w", output
-    run(*PIP, "wheel", *arguments, project / source)
-    return next(output.glob("*.whl"))
-
-
 def audit(path, *arguments):
     return json.loads(run(archload.command_path(), "audit", "--json", path, *arguments).stdout)
 
@@ -43,14 +35,16 @@ def install(wheel, site):
     return next(site.glob("**/fancy/__init__.py")).parent.parent
 
 
-def use(site, code):
+def use(site, code, **variables):
     setup = f"import sys\nsys.path.insert(0, {str(site)!r})\nimport fancy, numpy\n"
-    return run_python(setup + code).stdout.strip()
+    return run_python(setup + code, **variables)
 
 
 @pytest.fixture(scope="module")
 def fat_wheel(project):
-    return build_wheel(project, ".", project / "dist")
+    found = f"-Ccmake.define.archload_DIR={archload.cmake_dir()}"
+    run(*PIP, "wheel", *OFFLINE, "--no-build-isolation", found, "-w", project / "dist", project)
+    return next(project.glob("dist/*.whl"))
 
 
 @pytest.fixture
@@ -66,7 +60,7 @@ out = fancy.ops.swish(numpy.full(1, 3, "f"), beta=0.0)
 print(out, fancy.ops.report("cpu").chosen.path)
 """
     site = install(fat_wheel, tmp_path)
-    assert use(site, code).startswith(f"[1.5] {site}/fancy/lib/archload/")
+    assert use(site, code).stdout.startswith(f"[1.5] {site}/fancy/lib/archload/")
 
 
 def test_it_holds_every_variant_and_passes_its_audit(fat_wheel, with_nvcc):
@@ -76,11 +70,17 @@ def test_it_holds_every_variant_and_passes_its_audit(fat_wheel, with_nvcc):
     assert [problem for problem in problems if problem["code"] != "folder-mismatch"] == []
 
 
-def test_variants_can_be_split_over_wheels(project, with_nvcc, tmp_path):
-    main = build_wheel(project, ".", tmp_path / "main", "-Cinstall.components=sm100;generic")
-    hopper = build_wheel(project, "wheels/sm90", tmp_path / "hopper")
-    assert (variants_in(main), variants_in(hopper)) == ({"sm100", "generic"}, {"sm90"})
-    for wheel, variant in (main, "generic"), (hopper, "sm90"):
-        site = install(wheel, tmp_path / "prefix")
-        chosen = use(site, "print(fancy.ops.explain('sm90').chosen.path)")
-        assert Path(chosen).parent.name == variant
+def test_it_splits_into_a_wheel_for_each_architecture(fat_wheel, with_nvcc, tmp_path):
+    run(archload.command_path(), "split", fat_wheel, "--optional", "--output", tmp_path / "split")
+    host = tmp_path / "split" / fat_wheel.name
+    others = set(host.parent.iterdir()) - {host}
+    assert audit(host, *others)["selection"] == audit(fat_wheel)["selection"]
+
+    stand_in = Path(os.environ["ARCHLOAD_TEST_BUILD_DIR"], "tests", "stand_in")
+    code = "print(fancy.ops.report('cuda:0').chosen.path, len(fancy.ops.ops('cuda:0')))"
+    site = install(host, tmp_path / "prefix")
+    lacking = use(site, code, STAND_IN_GPUS="9.0", LD_LIBRARY_PATH=stand_in)
+    assert "pip install 'fancy-sm90==0.1.0'" in lacking.stderr
+    install(next(host.parent.glob("fancy_sm90-*")), tmp_path / "prefix")
+    whole = use(site, code, STAND_IN_GPUS="9.0", LD_LIBRARY_PATH=stand_in)
+    assert whole.stdout.startswith(f"{site}/fancy/lib/archload/sm90/") and whole.stderr == ""

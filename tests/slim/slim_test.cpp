@@ -5,81 +5,12 @@
 #include <filesystem>
 #include <thread>
 
-#include "audited.hpp"
-#include "packed.hpp"
+#include "fixture.hpp"
 
 namespace archload::test {
 namespace {
 
-namespace fs = std::filesystem;
-
 const std::string kCommand = ARCHLOAD_TEST_BUILD_DIR "/bin/archload";
-
-// Its payload names it, so that a test can look for it in a file.
-std::string marked(const std::string& image, size_t padding = 0) {
-  return entry(image, cubin({"<" + image + ">"}, padding));
-}
-
-std::string unit(const Images& images, size_t padding = 0) {
-  std::vector<std::string> entries;
-  for (const std::string& image : images) entries.push_back(marked(image, padding));
-  return container(entries);
-}
-
-// The marks in a file, in order: "sass 80,ptx 90,"
-std::string marks_in(const std::string& path) {
-  const std::string bytes = read_file(path);
-  std::string marks;
-  for (size_t at = bytes.find('<'); at != std::string::npos; at = bytes.find('<', at + 1)) {
-    const std::string mark =
-        bytes.substr(at + 1, std::min<size_t>(bytes.find('>', at) - at - 1, 12));
-    if (mark.starts_with("sass ") || mark.starts_with("ptx ") || mark.starts_with("lto ")) {
-      marks += mark + ",";
-    }
-  }
-  return marks;
-}
-
-std::map<std::string, std::string> contents_of(const std::string& folder) {
-  std::map<std::string, std::string> contents;
-  for (const auto& each : fs::recursive_directory_iterator(folder)) {
-    contents[fs::relative(each.path().parent_path(), folder) / each.path().filename()] =
-        each.is_regular_file() ? read_file(each.path()) : "";
-  }
-  return contents;
-}
-
-class Slim : public testing::Test {
- protected:
-  static Result slim(const std::string& path, const std::string& gpus, Arguments more) {
-    more.insert(more.begin(), {"slim", path, "--gpu", gpus});
-    return run_archload(more);
-  }
-
-  // The slimmed copy's path.
-  std::string slimmed(const std::string& path, const std::string& gpus, Arguments more = {}) {
-    std::string output = out / ("copy" + std::to_string(++copies));
-    more.insert(more.end(), {"--output", output});
-    last = slim(path, gpus, more);
-    EXPECT_EQ(last.status, 0) << last.all();
-    return output;
-  }
-
-  std::string large_library(const std::string& name) const {
-    return library_of(in / name, unit({"sass 80", "sass 90", "sass 120"}, 1 << 20), {},
-                      "int answer(void) { return 42; }");
-  }
-
-  std::string wheel(ZipEntries entries) const {
-    entries.try_emplace("demo-1.0.dist-info/RECORD", "");
-    return write_zip(in / "demo-1.0-py3-none-linux_x86_64.whl", entries);
-  }
-
-  const TempDir in;
-  const TempDir out;
-  int copies = 0;
-  Result last;
-};
 
 TEST_F(Slim, KeepsExactlyTheImagesThatTheGpusCouldUse) {
   const std::string path = library_of(
@@ -102,10 +33,27 @@ TEST_F(Slim, KeepsExactlyTheImagesThatTheGpusCouldUse) {
 TEST_F(Slim, AnEmptiedContainerStillCountsAgainstTheFile) {
   library_of(in / "part.so", unit({"sass 80", "sass 90"}) + unit({"sass 80"}));
   library_of(in / "none.so", unit({"sass 80"}));
-  const Audited audited(slimmed(in.path(), "sm90"));
+  const Audited audited(slimmed(in.path(), "sm90", {"--allow-empty", "none.so"}));
   EXPECT_EQ(audited.json["files"][0]["gpus"]["sm90"], "none");
   EXPECT_EQ(audited.json["files"][1]["gpus"]["sm90"], "partial");
   EXPECT_MENTIONS(last.out, "There was no code for sm90 in none.so");
+}
+
+TEST_F(Slim, NoLibraryLosesAllItsCodeUnasked) {
+  library_of(in / "main.so", unit({"sass 90"}));
+  library_of(in / "helper.so", unit({"sass 75", "ptx 75"}));
+  const auto before = contents_of(in.path());
+  for (const std::string& where : {std::string("--in-place"), "--output=" + out / "new"}) {
+    const Result result = slim(in.path(), "sm120", {where, "--allow-empty", "helper.so"});
+    EXPECT_EQ(result.status, 1);
+    EXPECT_MENTIONS(result.err, "no code for sm120 in main.so", "--exclude", "--allow-empty");
+  }
+  EXPECT_EQ(contents_of(in.path()), before);
+  EXPECT_EQ(marks_in(slimmed(in.path(), "sm120", {"--exclude", "main.so"}) + "/main.so"),
+            "sass 90,");
+  ASSERT_EQ(slim(in.path(), "sm120", {"--in-place", "--allow-empty", "main.so"}).status, 0);
+  EXPECT_EQ(marks_in(in / "main.so"), "");
+  EXPECT_EQ(slim(in.path(), "sm120", {"--in-place"}).status, 0);  // nothing more is lost
 }
 
 TEST_F(Slim, TakesRelocatableUnitsAndResourcesButNoOtherData) {
@@ -135,6 +83,32 @@ TEST_F(Slim, LeavesWholeWhatItDoesNotUnderstand) {
     EXPECT_EQ(read_file(slimmed(path, "sm90")), read_file(path));
     EXPECT_MENTIONS(last.out, why);
   }
+}
+
+TEST_F(Slim, AFatbinShrinksAndCubinsForOtherGpusGo) {
+  const ZipEntries entries{{"demo/k.fatbin", unit({"sass 80", "sass 90"}, 5000)},
+                           {"demo/sm80/k.cubin", cubin_of_code(80, "code")},
+                           {"demo/sm90/k.cubin", cubin_of_code(90, "code")},
+                           {"demo/empty.cubin", ""}};
+  for (const auto& [name, content] : entries) write_file(in / "site/" + name, content);
+  const std::string one = unit({"sass 90"}, 5000);
+  EXPECT_EQ(read_file(slimmed(in / "site/demo/k.fatbin", "sm90")), one);
+  const std::string copy = slimmed(in / "site", "sm90");
+  EXPECT_MENTIONS(last.out, "dropped  1 cubin", "demo/empty.cubin");
+  EXPECT_EQ(read_file(copy + "/demo/k.fatbin"), one);
+  EXPECT_TRUE(fs::is_empty(copy + "/demo/sm80"));
+  EXPECT_TRUE(exists(copy + "/demo/sm90/k.cubin"));
+  ZipEntries in_wheel = read_zip(slimmed(wheel(entries), "sm90") + "/" + kWheelName);
+  EXPECT_EQ(in_wheel["demo/k.fatbin"], one);
+  EXPECT_OMITS(in_wheel["demo-1.0.dist-info/RECORD"], "sm80");
+  EXPECT_TRUE(in_wheel.contains("demo/sm90/k.cubin") && !in_wheel.contains("demo/sm80/k.cubin"));
+
+  EXPECT_MENTIONS(slim(in / "site", "sm120", {"--in-place"}).err, "demo/k.fatbin, demo/*",
+                  "--allow-empty");
+  EXPECT_MENTIONS(
+      slim(in / "site/demo/sm80/k.cubin", "sm90", {"--in-place", "--allow-empty", "*"}).err,
+      "nothing would be left");
+  EXPECT_TRUE(exists(in / "site/demo/sm80/k.cubin"));
 }
 
 TEST_F(Slim, AConcatenatedEntryStaysOrGoesAsOne) {
@@ -183,7 +157,8 @@ TEST_F(Slim, InPlaceSparesHardLinksAndKeepsTheRecordRight) {
   EXPECT_EQ(contents_of(in.path()).size(), 5U);
 
   EXPECT_MENTIONS(slim(in / "demo/linked.so", "sm90", {"--in-place"}).err, "is a link to");
-  EXPECT_MENTIONS(slim(path, "sm120", {"--in-place"}).err, "has no code for sm120", "be undone");
+  EXPECT_MENTIONS(slim(path, "sm120", {"--in-place"}).err, "no code for sm120 in ops.so");
+  EXPECT_MENTIONS(slim(path, "sm90,sm120", {"--in-place"}).err, "no code for sm120", "be undone");
   EXPECT_EQ(marks_in(path), "sass 90,");
 }
 
@@ -199,9 +174,12 @@ TEST_F(Slim, DropsOnlyTheVariantFoldersThatAreNeverChosen) {
   library_of(in / "plain/sm80/ops.so", unit({"sass 80"}));
   library_of(in / "plain/sm75/ops.so", unit({"ptx 75"}));
   library_of(in / "alone/sm90/ops.so", unit({"sass 90"}));
+  library_of(in / "versions/sm90/libk.so.1", every);
+  library_of(in / "versions/sm100/libk.so.2", every);
   write_file(in / "headers/sm90/gemm.hpp", "text");
 
-  const std::string copy = slimmed(in.path(), "sm100", {"--exclude", "spared/sm90"});
+  const std::string copy =
+      slimmed(in.path(), "sm100", {"--exclude", "spared/sm90", "--allow-empty", "alone"});
   EXPECT_FALSE(exists(copy + "/plain/sm90"));
   EXPECT_FALSE(exists(copy + "/plain/sm80"));
   for (const std::string kept : {"with_python", "reached", "linked"}) {
@@ -210,12 +188,16 @@ TEST_F(Slim, DropsOnlyTheVariantFoldersThatAreNeverChosen) {
   EXPECT_EQ(marks_in(copy + "/spared/sm90/ops.so"), "sass 80,sass 90,sass 100,");
   EXPECT_EQ(marks_in(copy + "/plain/sm75/ops.so"), "ptx 75,");  // a rescue
   EXPECT_TRUE(exists(copy + "/alone/sm90/ops.so"));
+  EXPECT_TRUE(exists(copy + "/versions/sm90/libk.so.1"));
   EXPECT_EQ(read_file(copy + "/headers/sm90/gemm.hpp"), "text");
   EXPECT_EQ(fs::read_symlink(copy + "/linked/ops.so"), "sm90/ops.so");
   // 9.0 gets sm100/ when precise math is demanded.
   EXPECT_EQ(marks_in(slimmed(in / "plain", "sm90") + "/sm100/ops.so"), "sass 90,");
 
-  ASSERT_EQ(slim(in.path(), "sm100", {"--in-place", "--exclude", "spared/sm90/"}).status, 0);
+  ASSERT_EQ(
+      slim(in.path(), "sm100", {"--in-place", "--exclude", "spared/sm90/", "--allow-empty", "*"})
+          .status,
+      0);
   EXPECT_EQ(contents_of(in.path()), contents_of(copy));
 }
 
@@ -235,6 +217,10 @@ TEST_F(Slim, RefusesToWriteOverAnythingOrToGuess) {
   EXPECT_MENTIONS(slim(path, "sm90", {}).err, "--output, --in-place or --dry-run");
   EXPECT_MENTIONS(slim(path, "sm90", {"-o", out / "alias"}).err, "is the input itself");
   EXPECT_MENTIONS(slim(in.path(), "sm90", {"-o", out / "alias/a/b"}).err, "inside the input");
+  for (const char* detour : {"new/../alias/a", "new/deeper/../../alias/new/a"}) {
+    EXPECT_MENTIONS(slim(in.path(), "sm90", {"-o", out / detour}).err, "inside the input");
+  }
+  EXPECT_MENTIONS(slim(path, "sm90", {"-o", out / "new/../taken.so"}).err, "exists already");
   EXPECT_MENTIONS(slim(path, "sm90", {"-o", out / "taken.so"}).err, "exists already");
   EXPECT_MENTIONS(slim(in.path(), "sm90", {"-o", out.path()}).err, "exists already");
   EXPECT_MENTIONS(slim(path, "radeon", {"--in-place"}).err, "'radeon'");
@@ -284,6 +270,27 @@ TEST_F(Slim, AWheelGetsARecordThatIsRight) {
             read_file(result));
   slimmed(result, "sm100");
   EXPECT_OMITS(last.out, "RECORD");
+}
+
+TEST_F(Slim, ControlCharactersInNamesStayInTheRecord) {
+  const std::string result =
+      slimmed(wheel({{"demo/a\x01.txt", "abc"}, {"demo/b\n,c.txt", "abc"}}), "sm90") + "/" +
+      kWheelName;
+  EXPECT_MENTIONS(read_zip(result)["demo-1.0.dist-info/RECORD"], "demo/a\x01.txt,sha256=ungW",
+                  "\"demo/b\n,c.txt\",sha256=ungW");
+  slimmed(result, "sm90");
+  EXPECT_OMITS(last.out, "RECORD");
+}
+
+TEST_F(Slim, AWheelThatIsNowMostlyZerosIsStillRead) {
+  const std::string large =
+      container({entry("sass 80", cubin({}, 1 << 20) + std::string(70 << 20, 0))});
+  const std::string path = wheel({{"demo/ops.dll", Dll{unit({"sass 90"}) + large}.bytes()}});
+  const std::string result = slimmed(path, "sm90") + "/" + kWheelName;
+  EXPECT_MENTIONS(last.out, "Zeros stay in place of images, where a file is for Windows");
+  EXPECT_LT(fs::file_size(result), 100'000U);
+  EXPECT_EQ(Audited(result).json["files"][0]["gpus"]["sm90"], "partial");
+  slimmed(result, "sm90");
 }
 
 TEST_F(Slim, AWheelsRewrittenEntriesKeepTheirModes) {
