@@ -77,12 +77,13 @@ std::optional<Library> examine_if_relevant(const std::string& path, const std::s
   }
   Library library = Library::examine(path, shown, gpus);
   const bool is_no_binary = library.facts.flaw == Flaw::kOtherFormat;
-  const bool relevant =
-      format_by_name(name) != Format::kOther
-          ? !(is_no_binary && is_linker_script(path))
-          : library.has_device_code() ||
-                (library.facts.defect && !(is_no_binary && library.kind == FileKind::kLibrary));
-  return relevant ? std::optional(std::move(library)) : std::nullopt;
+  if (format_by_name(name) != Format::kOther) {
+    if (is_no_binary && is_linker_script(path)) return std::nullopt;
+    return library;
+  }
+  const bool is_something_else = is_no_binary && library.kind == FileKind::kLibrary;
+  if (library.has_device_code() || (library.facts.defect && !is_something_else)) return library;
+  return std::nullopt;
 }
 
 void add_further_containers(Library& library) {

@@ -48,16 +48,21 @@ def as_list(one_or_many: Paths) -> list[AnyPath]:
         ) from None
 
 
+def _holds_packages(folder: str) -> bool:
+    if os.path.basename(os.path.normcase(folder).rstrip(os.sep)) in _SITE_NAMES:
+        return True
+    # As after `pip install --target`, or in a PEX.
+    return os.path.isdir(os.path.join(folder, "nvidia")) and not os.path.samefile(folder, os.curdir)
+
+
 def with_own_site_packages(named: Paths = ()) -> list[AnyPath]:
     """The caller's folders, then those where pip puts NVIDIA's libraries for this interpreter.
 
-    The rest of sys.path is left out, because it can hold the working directory.
+    sys.path can hold the working directory, which is left out.
     """
     own = [
         folder
         for folder in sys.path
-        if isinstance(folder, str)
-        and os.path.isabs(folder)
-        and os.path.basename(os.path.normcase(folder).rstrip(os.sep)) in _SITE_NAMES
+        if isinstance(folder, str) and os.path.isabs(folder) and _holds_packages(folder)
     ]
     return list(dict.fromkeys([*as_list(named), *own, os.path.dirname(_PREFIX)]))

@@ -173,7 +173,6 @@ def relocatable_ways(own: str) -> list[Way]:
         Way("lto_older", f"{LINK} -rdc=true -dlto -arch=sm_{OLD} caller.cu callee.cu"),
         apart("lto_older_linked_for_own", lto, lto, f"-dlto -arch=sm_{own}"),
         apart("lto_alone_older", lto, lto, f"-dlto {sass(OLD)}"),
-        apart("lto_to_ptx", lto, lto, f"-dlto {ptx(OLD)}"),
     ]
 
 

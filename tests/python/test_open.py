@@ -185,6 +185,18 @@ def test_cuda_libraries_are_found_in_the_interpreters_site_packages(tmp_path, mo
     assert "pip" in named.found_via
 
 
+@needs_a_compiler
+def test_cuda_libraries_are_found_in_a_pip_target_on_the_path(tmp_path, monkeypatch):
+    soname = "libnvjpeg.so.98"
+    library = tmp_path / "nvidia" / "cu13" / "lib" / soname
+    library.parent.mkdir(parents=True)
+    run("cc", "-shared", "-Wl,--no-as-needed", "-x", "c", os.devnull, "-o", library)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert archload.find_cuda_library(soname).path == str(library)
+    monkeypatch.chdir(tmp_path)
+    assert archload.find_cuda_library(soname) is None
+
+
 def test_inspect_reads_a_manifest(probe_root):
     assert archload.inspect(probe_root / PROBE)["manifest"]["name"] == "probe"
     with pytest.raises(archload.Error, match="conftest"):
