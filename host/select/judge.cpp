@@ -131,6 +131,11 @@ Rejection check_gpu_code(const LibraryFacts& facts, const DeviceCode& code, cons
   }
   if (!target.driver) return std::nullopt;
   const Version driver = *target.driver;
+  // Code in a file of its own comes with no runtime.
+  const Version runtime =
+      facts.machine.empty()
+          ? Version{}
+          : least_driver_for_runtime(facts, read_build_name(os::file_name(path)).cuda);
   // A real driver that shows a GPU knows it.
   if (const Version first = least_driver_for_gpu(*target.gpu); target.simulated && driver < first) {
     return Judgement{
@@ -138,13 +143,9 @@ Rejection check_gpu_code(const LibraryFacts& facts, const DeviceCode& code, cons
         fmt::format(
             "cannot serve {}, which needs a driver for CUDA {}, and the driver is for CUDA {}", gpu,
             first.text(), driver.text()),
-        fmt::format("That GPU needs driver {} or later.", driver_name(first))};
+        fmt::format("Upgrade the NVIDIA driver to {} or later.",
+                    driver_name(std::max(first, runtime)))};
   }
-  // Code in a file of its own comes with no runtime.
-  const Version runtime =
-      facts.machine.empty()
-          ? Version{}
-          : least_driver_for_runtime(facts, read_build_name(os::file_name(path)).cuda);
   if (driver < runtime) {
     const std::optional<Version> exact = facts.manifest ? facts.manifest->cuda : std::nullopt;
     return too_old(

@@ -86,6 +86,9 @@ TEST_F(Strict, TheDriverMustKnowTheFormatAndTheGpu) {
   EXPECT_MENTIONS(unmet("RTX 5090", {"--driver", "550"}),
                   "sm120, which needs a driver for CUDA 12.8");
   EXPECT_MENTIONS(explain({"--gpu", "DGX Spark", "--driver", "570"}), "driver-too-old", "575");
+  // The remedy is one upgrade, not two.
+  foreign(root / "libops.so", {"ptx 75 isa 9.0"});
+  EXPECT_MENTIONS(explain({"--gpu", "RTX 5090", "--driver", "550"}), "driver to 580");
 }
 
 TEST_F(Strict, ALinkedNvidiaLibraryNeedsSomeCodeForTheGpu) {
