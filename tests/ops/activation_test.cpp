@@ -11,14 +11,16 @@ enum class Gate : uint8_t { kSilu, kGelu, kGeluTanh };
 
 template <Gate kGate>
 void check_activation(const Instance& call, Judge& judge) {
-  const Arg& input = call["input"];
+  const bool is_joined = call.has("input");
   const Arg& out = call["out"];
   const bool is_erf = kGate == Gate::kGelu;
   const bool is_silu = kGate == Gate::kSilu;
   const int64_t width = width_of(out);
   for (int64_t index = 0; index < out.count(); ++index) {
-    const double x = row_of(input, index / width)[index % width];
-    const double up = row_of(input, index / width)[index % width + width];
+    const double x = is_joined ? row_of(call["input"], index / width)[index % width]
+                               : call["gate"].values[index];
+    const double up = is_joined ? row_of(call["input"], index / width)[index % width + width]
+                                : call["up"].values[index];
     // (1 + tanh(u)) / 2 is sigmoid(2u).
     const double logit =
         is_silu ? x : 2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
@@ -38,11 +40,32 @@ Instance make_activation(Builder& call) {
       .done();
 }
 
+Instance make_apart(Builder& call) {
+  call.out("out", call.dtype, {call.width}).in("gate", call.dtype, {call.width}, 3);
+  return call.in("up", call.dtype, {call.width}, 3).scalar("activation", "silu").done();
+}
+
+void check_apart(const Instance& call, Judge& judge) {
+  const std::string name = call["activation"].scalar.as.string;
+  if (name == "silu") return check_activation<Gate::kSilu>(call, judge);
+  if (name == "gelu") return check_activation<Gate::kGelu>(call, judge);
+  check_activation<Gate::kGeluTanh>(call, judge);
+}
+
 const Registration kCases{
+    {"activate_and_mul", make_apart, check_apart},
     {"silu_and_mul", make_activation, check_activation<Gate::kSilu>},
     {"gelu_and_mul", make_activation, check_activation<Gate::kGelu>},
     {"gelu_tanh_and_mul", make_activation, check_activation<Gate::kGeluTanh>},
 };
+
+TEST_P(Meaning, ActivationsByName) {
+  for (const char* name : {"gelu", "gelu_tanh"}) {
+    Instance instance = make("activate_and_mul", kFloat32, {2, 3}, 40);
+    instance.set("activation", name);
+    check(instance);
+  }
+}
 
 TEST_P(Meaning, ActivationsAtExtremes) {
   const Values gates{0, -0.0, 1e-4, -1e-4, 5.5, -5.5, 9, -9, 20, -20, 100, -100, 6e4, -6e4};

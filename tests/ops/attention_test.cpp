@@ -238,14 +238,14 @@ TEST_P(Meaning, RotaryOfManyTokensWithOddHeads) {
       instance[name].written = true;
       pad(instance[name], 8);
     }
-    instance["positions"].values[3] = 5;
+    instance["positions"].values[3] = -1;
     check(instance);
   }
 }
 
-TEST_P(Meaning, RotaryLeavesTokensOutsideTheCache) {
+TEST_P(Meaning, RotaryLeavesTokensOfNegativePositions) {
   Instance instance = make("rotary_embedding", kBFloat16, {5}, 32);
-  instance["positions"].assign({-1, 5, 0x1p32, -0x1p62, 4});
+  instance["positions"].assign({-1, -5, -0x1p32, -0x1p62, 4});
   const Arg query = check(instance)["query"];
   const int64_t outside = 4 * 3 * 64;
   EXPECT_TRUE(
@@ -264,13 +264,28 @@ TEST_P(Meaning, RotaryTakesInt32PositionsAndAnFp32Table) {
   }
 }
 
-TEST_P(Meaning, StoreSkipsReservedAndStrayIndices) {
+TEST_P(Meaning, AKernelNeverFollowsAnIndexPastItsTable) {
+  if (!backend().on_gpu) GTEST_SKIP() << "the CPU refuses such a call";
+  for (const char* op : {"rotary_embedding", "store_cache", "qk_norm_rope_store"}) {
+    for (const int64_t width : {32, 33}) {
+      Instance instance = make(op, kBFloat16, {3}, width);
+      for (const char* name : {"positions", "indices"}) {
+        if (instance.has(name)) instance[name].assign({5, 0x1p32 + 1, 2});
+      }
+      check(instance);
+    }
+  }
+}
+
+TEST_P(Meaning, StoreSkipsReservedAndNegativeIndices) {
   for (const char* op : {"store_cache", "qk_norm_rope_store"}) {
     for (const int64_t width : {32, 33}) {
-      for (const auto& [dtype, skipped] : {std::pair{kInt32, 0}, {kInt64, -1}, {kInt64, 3}}) {
+      for (const auto& [dtype, skipped] :
+           {std::pair{kInt32, 0}, {kInt64, -1}, {kInt64, 3}, {kInt32, 8}}) {
         Instance instance = make(op, kBFloat16, {6}, width);
         instance.put(
-            tensor("indices", dtype, {6}, {0, -1, 8, 3, dtype == kInt64 ? 0x1p32 + 1 : -9, 7}));
+            tensor("indices", dtype, {6},
+                   {0, -1, skipped == 8 ? 8.0 : 2, 3, dtype == kInt64 ? 1 - 0x1p32 : -9, 7}));
         instance.set("reserved_skip_index", skipped);
         check(instance);
       }
@@ -315,7 +330,7 @@ TEST_P(Meaning, FusedStepsGiveTheBitsOfTheThreeInTurn) {
         Instance fused = make("qk_norm_rope_store", dtype, {tokens}, width);
         fused.put(tensor("cos_sin_cache", kFloat32, {kPositions, rotated},
                          normal_values(kPositions * rotated, 3)));
-        fused["positions"].values[1] = kPositions;
+        fused["positions"].values[1] = -1;
         fused.set("is_neox", (options & 1) != 0);
         Instance wanted = (options & 2) != 0 ? in_turn(fused, "fused_inplace_qknorm") : fused;
         wanted = in_turn(wanted, "apply_rope_with_cos_sin_cache_inplace");
@@ -382,7 +397,7 @@ Instance as_one_projection(Instance instance, const std::array<int64_t, 3>& coun
 TEST_P(Meaning, OneProjectionGivesTheBitsOfSeparateTensors) {
   const auto compare = [](Instance call, const std::array<int64_t, 3>& counts) {
     call = with_head_counts(call, counts);
-    if (call.has("positions")) call["positions"].values[1] = 0x1p32;
+    if (call.has("positions")) call["positions"].values[1] = -0x1p32;
     if (call.has("indices")) call["indices"].values[0] = call["indices"].count() % 2 == 0 ? 0 : -1;
     const Instance wanted = run(backend(), call);
     for (const Arg& arg : check(as_one_projection(call, counts)).args) {
@@ -395,6 +410,8 @@ TEST_P(Meaning, OneProjectionGivesTheBitsOfSeparateTensors) {
        {std::tuple{kBFloat16, 3, 128, Counts{32, 8, 8}},
         {kFloat16, 4, 128, Counts{5, 2, 2}},
         {kBFloat16, 3, 64, Counts{3, 2, 1}},
+        {kFloat16, 3, 256, Counts{3, 1, 1}},
+        {kBFloat16, 3, 96, Counts{3, 2, 1}},
         {kFloat16, 20, 128, Counts{2, 1, 4}},
         {kBFloat16, backend().on_gpu ? 1100 : 2, 128, Counts{8, 4, 4}}}) {
     compare(make("rotary_embedding", dtype, {tokens}, width / 2), counts);

@@ -49,9 +49,10 @@ class Builder {
   Builder& none(const std::string& name) { return scalar(name, nullptr); }
 
   Instance done() { return none("enable_pdl").instance_; }
-  Instance done_with_weights() {
-    return none("enable_pdl").scalar("constant_weights", false).instance_;
+  Instance done_with(const std::string& flag) {
+    return none("enable_pdl").scalar(flag, false).instance_;
   }
+  Instance done_with_weights() { return done_with("constant_weights"); }
 
   int64_t row_count() const;
 

@@ -89,7 +89,7 @@ TEST_P(Refuses, TooFewRows) {
   spoil_each_tensor([](Arg& tensor) {
     // These set the number of rows, or may have any.
     const std::string models =
-        " input positions gating_output v_a probs cos_sin_cache cumsum_buffer ";
+        " input gate positions gating_output v_a probs cos_sin_cache cumsum_buffer ";
     if (tensor.name == "topk_ids" && !tensor.written) return false;
     Shape shape = tensor.shape;
     --shape[0];
@@ -109,6 +109,7 @@ TEST_P(Refuses, WrongShapes) {
   expect_shape_refused("rotary_embedding", "key", {3, 2, 16});
   expect_shape_refused("rotary_embedding", "cos_sin_cache", {5, 34});
   expect_shape_refused("rotary_embedding", "cos_sin_cache", {5, 15});
+  expect_shape_refused("rotary_embedding", "cos_sin_cache", {0, 32});
   expect_shape_refused("sgl_per_token_quant_fp8", "output_q", {3, 17});
   expect_shape_refused("sgl_per_token_quant_fp8", "output_s", {3, 2});
   expect_shape_refused("topk_softmax", "topk_weights", {3, 17});
@@ -138,6 +139,7 @@ TEST_P(Refuses, BadOptionalTensors) {
 TEST_P(Refuses, BadScalars) {
   expect_scalar_refused("rmsnorm", "eps", -1.0);
   expect_scalar_refused("fused_add_rmsnorm", "eps", NAN);
+  expect_scalar_refused("activate_and_mul", "activation", "relu");
   expect_scalar_refused("rotary_embedding", "head_size", 0);
   expect_scalar_refused("topk_softmax", "moe_softcapping", INFINITY);
   expect_scalar_refused("top_k_renorm_probs", "top_k", 0);
@@ -159,6 +161,23 @@ TEST_P(Refuses, BadScalars) {
   expect_scalar_refused("sample", "temperature", -1.0);
   expect_scalar_refused("sample", "top_p", NAN);
   expect_scalar_refused("sample", "min_p", 1.5);
+}
+
+TEST_P(Refuses, IndicesPastTheirTables) {
+  if (backend().on_gpu) GTEST_SKIP() << "only the kernel sees them";
+  for (const auto& [op, name, past] : {std::tuple{"rotary_embedding", "positions", 5.0},
+                                       {"apply_rope_with_cos_sin_cache_inplace", "positions", 5},
+                                       {"store_cache", "indices", 5},
+                                       {"qk_norm_rope_store", "positions", 0x1p32},
+                                       {"qk_norm_rope_store", "indices", 0x1p32 - 1},
+                                       {"moe_align_block_size", "topk_ids", 8}}) {
+    Instance instance = make(op, kBFloat16, {3}, 16);
+    instance[name].values.back() = past;
+    expect_refused(instance, name);
+  }
+  Instance masked = make("apply_token_bitmask_inplace", kBFloat16, {3}, 64);
+  masked.put(tensor("indices", kInt32, {2}, {0, 3}));
+  expect_refused(masked, "indices");
 }
 
 TEST_P(Refuses, GapsWithinARow) {

@@ -179,12 +179,12 @@ Instance make_usual_gate(Builder& call) {
                               : make_gate(call, std::min<int64_t>(call.width, 8), 1, 1);
 }
 
-// Some ids are no expert's, and the buffers are as small as they may be.
+// Some ids are padding, and the buffers are as small as they may be.
 Instance make_align(Builder& call, int64_t buckets, int64_t block) {
   const int64_t count = call.row_count() * call.width;
   const int64_t blocks = (count + std::min(count, buckets) * (block - 1)) / block;
   call.in("topk_ids", kInt32, {call.width})
-      .integers(-2, buckets - 1)
+      .integers(-2, buckets - 2)
       .scalar("num_experts", buckets)
       .scalar("block_size", block);
   call.table("sorted_token_ids", kInt32, {blocks * block}, 9)
@@ -306,6 +306,14 @@ TEST_P(Meaning, AlignSortsStably) {
       std::ranges::fill(instance["topk_ids"].values, buckets - 2);
       check(instance);
     }
+  }
+}
+
+TEST_P(Meaning, GateTakesABiasOfAnyFloatDtype) {
+  for (const int64_t experts : {256, 60}) {
+    Instance instance = make("moe_fused_gate", kFloat32, {3}, experts);
+    instance.put(tensor("bias", kBFloat16, {experts}, normal_values(experts, 2, 0.1)));
+    check(instance);
   }
 }
 

@@ -78,6 +78,38 @@ TEST_P(Meaning, GroupScalesPackAsExponents) {
   }
 }
 
+TEST_P(Meaning, NanShowsInTheScaleOfInt8Codes) {
+  if (backend().on_gpu) GTEST_SKIP() << "the kernels lack it";
+  for (const int64_t size : {128, 33}) {
+    Builder call("per_token_group_quant", kBFloat16, {1}, size);
+    Instance instance = make_groups(call, {size, 4}, false);
+    instance["output_q"].dtype = archload::kInt8;
+    instance["input"].values[size + 5] = NAN;
+    for (const bool power_of_two : {false, true}) {
+      instance.set("scale_ue8m0", power_of_two);
+      const Values scales = run(backend(), instance)["output_s"].results;
+      for (int group = 0; group < 4; ++group) EXPECT_EQ(std::isnan(scales[group]), group == 1);
+    }
+    instance.put(tensor("output_s", kInt32, {1, 1}));
+    EXPECT_EQ(static_cast<int32_t>(run(backend(), instance)["output_s"].results[0]) >> 8 & 255,
+              255);
+  }
+  Instance fused = make("fused_add_rmsnorm_group_quant", kBFloat16, {1}, 1024);
+  fused["output_q"].dtype = archload::kInt8;
+  fused["input"].values[5] = NAN;
+  EXPECT_TRUE(std::isnan(run(backend(), fused)["output_s"].results[7]));
+}
+
+TEST_P(Meaning, NanShowsInFloat8CodesAmongZeros) {
+  for (const char* op :
+       {"sgl_per_token_quant_fp8", "fused_add_rmsnorm_quant_fp8", "per_token_group_quant"}) {
+    Instance instance = make(op, kBFloat16, {1}, 1024);
+    std::ranges::fill(instance["input"].values, 0);
+    instance["input"].values[5] = NAN;
+    EXPECT_TRUE(std::isnan(run(backend(), instance)["output_q"].results[5])) << op;
+  }
+}
+
 TEST_P(Meaning, FusedGroupQuantisationIsTheTwoOpsInTurn) {
   for (const int64_t width : {1024, 7168}) {
     Instance fused = make("fused_add_rmsnorm_group_quant", kBFloat16, {3}, width);

@@ -46,7 +46,7 @@ TEST_P(EveryOp, NarrowWidths) {
   check_all({1, 2, 3, 7, 8, 12, 16, 33, 64, 127, 128, 250, 264}, 11);
 }
 
-TEST_P(EveryOp, ModelWidths) { check_all({512, 1152, 3420, 4096, 4097, 7168}, 3); }
+TEST_P(EveryOp, ModelWidths) { check_all({512, 576, 1152, 2560, 3420, 4096, 4097, 7168}, 3); }
 
 // Around the most that a block's registers hold.
 TEST_P(EveryOp, VeryWideRows) { check_all({16384, 18433, 32768, 40001}, 2); }

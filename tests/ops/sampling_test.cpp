@@ -67,9 +67,11 @@ Values staying(const Instance& call, int64_t row) {
 
   Values falling = logits;
   std::ranges::sort(falling, std::greater());
-  double total = 0;
-  for (const double logit : falling) total += std::exp(logit);
   const double k = setting(call, "top_k", row);
+  const bool shares_top_k = call.integer("top_k_first") != 0 && k > 0 && k < falling.size();
+  const double faintest = shares_top_k ? falling[static_cast<size_t>(k) - 1] : -INFINITY;
+  double total = 0;
+  for (const double logit : falling) total += logit >= faintest ? std::exp(logit) : 0;
   const double p = setting(call, "top_p", row);
   const double min_p = setting(call, "min_p", row);
   double least = 0;
@@ -111,7 +113,7 @@ void check_bitmask(const Instance& call, Judge& judge) {
   for (int64_t row = 0; row < rows_of(logits); ++row) {
     if (call.has_tensor("indices") && std::ranges::count(call["indices"].values, row) == 0)
       continue;
-    for (int64_t i = 0; i < width; ++i) {
+    for (int64_t i = 0; i < std::min(width, 32 * width_of(call["bitmask"])); ++i) {
       if (!is_allowed(call["bitmask"], row, i)) wanted[row * width + i] = -INFINITY;
     }
   }
@@ -143,7 +145,7 @@ Instance make_sample(Builder& call) {
       .none("top_k_per_row")
       .none("top_p_per_row")
       .none("min_p_per_row");
-  return call.none("bitmask").done();
+  return call.none("bitmask").done_with("top_k_first");
 }
 
 Instance make_bitmask(Builder& call) {
@@ -262,6 +264,9 @@ TEST_P(Meaning, SampleWithSettingsPerRow) {
                                            {kFloat32, 3, 262144}}) {
     Instance instance = sample_with_all_settings(dtype, rows, width);
     check(instance);
+    instance.set("top_k_first", !backend().on_gpu);
+    check(instance);
+    instance.set("top_k_first", false);
     const int64_t words = (width + 31) / 32;
     instance.put(tensor("bitmask", kInt32, {rows, words},
                         integer_values(rows * words, 1, INT32_MIN, INT32_MAX)));
@@ -308,7 +313,7 @@ TEST_P(Meaning, SampleOfNanMaskedAndTiedRows) {
     Values mask(7 * words, -1);
     std::fill_n(mask.begin() + 2 * words, words, 0);
     instance.put(tensor("bitmask", kInt32, {7, words}, mask));
-    for (const int64_t k : {50, 0}) {
+    for (const int64_t k : {50, 0, 500}) {
       instance.set("top_k", k);
       const Values tokens = check(instance)["out"].results;
       EXPECT_EQ(Values(tokens.begin(), tokens.begin() + 4), (Values{-1, -1, -1, 41}));
@@ -348,6 +353,9 @@ TEST_P(Meaning, SampleOfLongRowsInALargeBatch) {
     Values& logits = instance["logits"].values;
     logits[width - 1] = logits[2 * width - 1] = logits[width + 33000] = 20;
     check(instance);
+    instance.put(tensor("top_k_per_row", kInt32, {}, {0}));
+    instance.set("temperature", 2.5);
+    check(instance);
     instance.set("temperature", 0.0);
     const Values tokens = check(instance)["out"].results;
     EXPECT_EQ(Values(tokens.begin(), tokens.begin() + 2), (Values{width - 1.0, 33000}));
@@ -380,6 +388,49 @@ TEST_P(Meaning, SampleAtTheEdgeOfTopP) {
   for (const double nudge : {-4e-6, 4e-6}) {
     instance.set("top_p", 1 / total + nudge);
     EXPECT_EQ(std::ranges::count(check(instance)["out"].results, 15000) > 0, nudge > 0);
+  }
+}
+
+// Of 0.4, 0.3, 0.2 and 0.1, the first reaches p = 0.5 only as a share of the first two.
+TEST_P(Meaning, TopPAfterTopK) {
+  if (backend().on_gpu) GTEST_SKIP() << "the kernel lacks it";
+  for (const int64_t copies : {1, 200}) {
+    Instance instance = make("sample", kFloat32, {60}, 4 * copies);
+    Values logits = instance["logits"].values;
+    for (size_t i = 0; i < logits.size(); ++i) logits[i] = std::log(4.0 - i % 4);
+    instance["logits"].assign(logits);
+    instance.set("temperature", 1.0);
+    instance.set("top_k", 2 * copies);
+    instance.set("top_p", 0.5);
+    for (const bool first : {false, true}) {
+      instance.set("top_k_first", first);
+      const Values tokens = check(instance)["out"].results;
+      EXPECT_EQ(std::ranges::all_of(tokens, [](int token) { return token % 4 == 0; }), first);
+    }
+  }
+}
+
+TEST_P(Meaning, SampleWithoutASmallK) {
+  const int64_t rows = backend().on_gpu ? 40 : 2;
+  for (const auto& [dtype, offset] : {std::pair{kFloat32, 1e4}, {kBFloat16, 0.0}}) {
+    Instance instance = make("sample", dtype, {rows}, 40000);
+    Values logits = instance["logits"].values;
+    // Flat rows and peaked ones take turns.
+    for (size_t i = 0; i < logits.size(); ++i)
+      logits[i] = offset + (i / 40000 % 2 == 0 ? logits[i] : -1.5 * std::log(1 + i * 7919 % 40000));
+    instance["logits"].assign(logits);
+    for (const auto& [temperature, k, p] : {std::tuple{1.0, 0, 1.0},
+                                            {1.0, 0, 0.6},
+                                            {2.0, 1000, 1.0},
+                                            {1.5, 1000, 0.7},
+                                            {1e-30, 0, 1.0},
+                                            {1e35, 0, 1.0}}) {
+      instance.set("temperature", temperature);
+      instance.set("top_k", k);
+      instance.set("top_p", p);
+      instance.set("top_k_first", !backend().on_gpu);
+      check(instance);
+    }
   }
 }
 
@@ -416,7 +467,16 @@ TEST_P(Meaning, SampleFollowsTheDistribution) {
 TEST_P(Meaning, BitmaskOfSomeRows) {
   for (const DType dtype : {kInt32, kInt64}) {
     Instance instance = make("apply_token_bitmask_inplace", kFloat16, {5}, 2077);
-    instance.put(tensor("indices", dtype, {5}, {3, -1, 0, 5, 3}));
+    instance.put(tensor("indices", dtype, {5}, {3, -1, 0, -5, 3}));
+    check(instance);
+  }
+}
+
+TEST_P(Meaning, BitmaskOfAVectorOrOfPaddedLogits) {
+  for (const Shape& rows : {Shape{}, Shape{3}}) {
+    Instance instance = make("apply_token_bitmask_inplace", kFloat32, rows, 2077);
+    check(instance);
+    instance["bitmask"] = make(instance.op, kFloat32, rows, 1056)["bitmask"];
     check(instance);
   }
 }

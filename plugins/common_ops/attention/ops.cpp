@@ -68,6 +68,7 @@ Rotation describe_rotation(const Tensor& table, const Tensor& positions, int64_t
                    "'%s' must have an even width of at most the head size, %lld, not shape %s",
                    table.name(), lld(head_size), table.shape_text().text);
   require_dense_rows(table);
+  ARCHLOAD_REQUIRE(table.size(0) > 0 || positions.numel() == 0, "'%s' has no rows", table.name());
   Rotation rotation;
   rotation.table_rows = map_rows(1, table.size(1), {{&table, &rotation.table}}).count;
   rotation.pairs = table.numel() > 0 ? table.size(1) / 2 : 0;
@@ -111,11 +112,20 @@ Caches describe_caches(const Tensor& k, const Tensor& v, const Tensor& k_cache,
   caches.value = describe_cache(v_cache, v);
   ARCHLOAD_REQUIRE(v_cache.size(0) == k_cache.size(0), "'%s' has %lld slots, but '%s' has %lld",
                    v_cache.name(), lld(v_cache.size(0)), k_cache.name(), lld(k_cache.size(0)));
+  ARCHLOAD_REQUIRE(k_cache.size(0) > 0 || k.size(0) == 0, "'%s' has no slots", k_cache.name());
   indices.require_ndim(1);
   caches.indices = describe_per_row(indices, integer_dtype(indices), k);
   caches.slots = k_cache.size(0);
   caches.skipped = skipped;
   return caches;
+}
+
+void require_positions(const Context& call, const Tensor& positions, const Tensor& table) {
+  require_below(call, positions, table.size(0), "the rows of 'cos_sin_cache'");
+}
+
+void require_slots(const Context& call, const Tensor& indices, const Caches& caches) {
+  require_below(call, indices, caches.slots, "the slots of 'k_cache'", caches.skipped);
 }
 
 void run_steps(const Context& call, const HeadsProblem& problem, Optional<bool> enable_pdl,
@@ -144,6 +154,7 @@ void rotary_embedding(const Context& call, Tensor positions, MutableTensor query
   if (cache.dtype() != archload::kFloat32) cache.require_dtype(query.dtype());
   problem.rotation = describe_rotation(cache, positions, head_size, is_neox);
   require_safe_memory(call, {{&query}, {if_present(key)}}, {&positions, &cache});
+  require_positions(call, positions, cache);
   if (cache.numel() == 0 || problem.query.count + problem.key.count == 0) return;
 
   problem.shape = map_rows(positions.ndim(), head_size,
@@ -164,6 +175,7 @@ void apply_rope_with_cos_sin_cache_inplace(const Context& call, MutableTensor q,
                    "'rope_dim' must be 0 or the width of '%s', %lld, not %lld", table.name(),
                    lld(table.size(1)), lld(rope_dim));
   require_safe_memory(call, {{&q}, {&k}}, {&table, &positions});
+  require_positions(call, positions, table);
   run_steps(call, problem, enable_pdl, constant_weights);
 }
 
@@ -187,6 +199,7 @@ void store_cache(const Context& call, Tensor k, Tensor v, MutableTensor k_cache,
   problem.value = describe_heads(v);
   problem.caches = describe_caches(k, v, k_cache, v_cache, indices, reserved_skip_index);
   require_safe_memory(call, {{&k_cache}, {&v_cache}}, {&k, &v, &indices});
+  require_slots(call, indices, problem.caches);
   if (k_cache.numel() + v_cache.numel() == 0) return;
 
   problem.shape.count = k.size(0);
@@ -214,6 +227,8 @@ void qk_norm_rope_store(const Context& call, MutableTensor q, MutableTensor k, O
   require_safe_memory(call, {{&q}, {&k}, {if_present(k_cache)}, {if_present(v_cache)}},
                       {if_present(v), &table, &positions, if_present(q_weight),
                        if_present(k_weight), if_present(indices)});
+  require_positions(call, positions, table);
+  if (indices) require_slots(call, *indices, problem.caches);
   run_steps(call, problem, enable_pdl, constant_weights);
 }
 
@@ -252,7 +267,7 @@ ARCHLOAD_EXAMPLE_WITH(store_cache,
 
 ARCHLOAD_OP(qk_norm_rope_store,
             "q, k, v, cos_sin_cache, positions, is_neox=True, q_weight=None, k_weight=None, "
-            "eps=1e-6, k_cache=None, v_cache=None, indices=None, reserved_skip_index=0, "
+            "eps=1e-6, k_cache=None, v_cache=None, indices=None, reserved_skip_index=-1, "
             "enable_pdl=None, constant_weights=False")
 ARCHLOAD_EXAMPLE_WITH(qk_norm_rope_store,
                       "q=bf16[64,32,128], k=bf16[64,8,128], v=bf16[64,8,128], "

@@ -1,6 +1,7 @@
 #include "base/checks.hpp"
 
 #include "base/footprint.hpp"
+#include "base/numbers.hpp"
 
 namespace common_ops {
 namespace {
@@ -124,6 +125,22 @@ void require_safe_memory(const Context& call, std::initializer_list<Written> wri
     for (const Tensor* input : read) require_apart(input);
     for (const Written* earlier = written.begin(); earlier != &output; ++earlier) {
       require_apart(earlier->tensor);
+    }
+  }
+}
+
+void require_below(const Context& call, const Tensor& indices, int64_t limit, const char* what,
+                   int64_t spared) {
+  if (call.on_gpu() || indices.numel() == 0) return;
+  const Dtype dtype = integer_dtype(indices);
+  const int64_t width = indices.size(-1);
+  for (int64_t row = 0; row < indices.numel() / width; ++row) {
+    for (int64_t column = 0; column < width; ++column) {
+      const int64_t index = load_integer(indices.data(), dtype,
+                                         row * indices.stride(0) + column * indices.stride(-1));
+      ARCHLOAD_REQUIRE(index < limit || index == spared,
+                       "'%s' holds %lld, which is not below %s, %lld", indices.name(), lld(index),
+                       what, lld(limit));
     }
   }
 }

@@ -56,6 +56,12 @@ struct Written {
 void require_safe_memory(const Context& call, std::initializer_list<Written> written,
                          std::initializer_list<const Tensor*> read);
 
+// Requires that no entry of `indices`, of up to two axes, is `limit` or more, unless it is
+// `spared`. `what` names the limit. A GPU's memory cannot be read here, so there this checks
+// nothing.
+void require_below(const Context& call, const Tensor& indices, int64_t limit, const char* what,
+                   int64_t spared = -1);
+
 struct RowsOf {
   const Tensor* tensor;  // null: skipped
   Rows* rows;

@@ -23,7 +23,10 @@ RouterProblem describe_router(const Tensor& weights, const Tensor& ids, const Te
   problem.softcap = static_cast<float>(softcap);
   ARCHLOAD_REQUIRE(std::isfinite(problem.softcap), "'moe_softcapping' must be finite, not %g",
                    softcap);
-  if (bias != nullptr) problem.bias = describe_weight(*bias, logits, logits.size(1));
+  if (bias != nullptr) {
+    problem.bias = {bias->data(), float_dtype(*bias)};
+    require_vector(*bias, logits.size(1));
+  }
   return problem;
 }
 
@@ -134,6 +137,7 @@ void moe_align_block_size(const Context& call, Tensor ids, int64_t buckets, int6
   problem.total = integers(total, 1);
   integers(scratch, 0);
   require_safe_memory(call, {{&sorted}, {&block_experts}, {&total}, {&scratch}}, {&ids});
+  require_below(call, ids, buckets - 1, "'num_experts' - 1");
 
   problem.ids = {ids.raw().data, ids.stride(0)};
   problem.id_count = static_cast<int>(count);

@@ -16,7 +16,9 @@ COMMON_OPS_VECTORIZED void add(Values& values, const Values& residual) {
 // Brings the values into the range of fp8, and returns the scale that undoes it.
 COMMON_OPS_VECTORIZED float scale_for_float8(Values& values) {
   const float scale = largest_magnitude(values.data(), values.size()) / kFloat8Max;
-  for (float& value : values) value = scale == 0 ? 0 : value * std::min(1 / scale, kFloatMax);
+  // Adding 0 clears a sign, and leaves NaN to show in the codes.
+  for (float& value : values)
+    value = scale == 0 ? value * 0 + 0 : value * std::min(1 / scale, kFloatMax);
   return scale;
 }
 

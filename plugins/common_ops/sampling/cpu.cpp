@@ -58,7 +58,9 @@ int32_t draw(const SampleProblem& problem, int64_t row, const Values& logits, fl
   }
   if (top_p < 1) {
     double total = 0;
-    for (const float logit : falling) total += mass(logit);
+    for (const float logit : falling) {
+      if (!problem.top_k_first || logit >= least) total += mass(logit);
+    }
     least = std::max(least, least_kept(falling, top_p * total, mass));
   }
 
@@ -120,7 +122,7 @@ void run(const MaskProblem& problem, ThisThread) {
   for (int64_t number = 0; number < problem.shape.count; ++number) {
     const int64_t row =
         problem.indices.data != nullptr ? integer_of(problem.indices, number) : number;
-    if (!is_within(row, problem.rows)) continue;
+    if (row < 0) continue;
     for (int64_t column = 0; column < problem.shape.width; ++column) {
       if (is_allowed(problem.bitmask, row, column)) continue;
       Row(problem.logits, problem.dtype, {row, 0}, column).write(minus_infinity);

@@ -54,23 +54,32 @@ void top_p_renorm_probs(const Context& call, MutableTensor out, Tensor probs,
   renorm(call, problem, out, probs, if_present(per_row), enable_pdl);
 }
 
-void require_bitmask(const Tensor& bitmask, const Tensor& logits) {
+// A wider mask is likely to hold a 0 or 1 for each token.
+void require_bitmask(const Tensor& bitmask, const Tensor& logits, bool may_be_narrower) {
   bitmask.require_dtype(archload::kInt32);
-  require_matrix(bitmask);
-  // A wider one is likely to hold a 0 or 1 for each token.
+  require_dense_rows(bitmask);
+  const int64_t words = (logits.size(-1) + 31) / 32;
   ARCHLOAD_REQUIRE(
-      bitmask.size(1) == (logits.size(1) + 31) / 32,
+      bitmask.size(-1) == words ||
+          (may_be_narrower && bitmask.size(-1) > 0 && bitmask.size(-1) < words),
       "'%s' must have %lld words in a row, one bit for each of the %lld tokens of '%s', not %lld",
-      bitmask.name(), lld((logits.size(1) + 31) / 32), lld(logits.size(1)), logits.name(),
-      lld(bitmask.size(1)));
+      bitmask.name(), lld(words), lld(logits.size(-1)), logits.name(), lld(bitmask.size(-1)));
+}
+
+// A vector is one row.
+int64_t find_rows(const Tensor& tensor, Rows& rows) {
+  if (tensor.ndim() != 1) require_matrix(tensor);
+  require_dense_rows(tensor);
+  return map_rows(tensor.ndim() - 1, 0, {{&tensor, &rows}}).count;
 }
 
 void sample(const Context& call, MutableTensor out, Tensor logits, Optional<Tensor> seeds,
             Optional<Tensor> positions, double temperature, int64_t top_k, double top_p,
             double min_p, Optional<Tensor> temperatures, Optional<Tensor> top_ks,
             Optional<Tensor> top_ps, Optional<Tensor> min_ps, Optional<Tensor> bitmask,
-            Optional<bool> enable_pdl) {
+            Optional<bool> enable_pdl, bool top_k_first) {
   SampleProblem problem;
+  problem.top_k_first = top_k_first;
   problem.dtype = float_dtype(logits);
   require_matrix(logits);
   out.require_dtype(archload::kInt32);
@@ -81,6 +90,9 @@ void sample(const Context& call, MutableTensor out, Tensor logits, Optional<Tens
   ARCHLOAD_REQUIRE(min_p >= 0 && min_p <= 1, "'min_p' must be from 0 to 1, not %g", min_p);
   ARCHLOAD_REQUIRE(seeds || (!temperatures && temperature == 0),
                    "'seeds' are needed unless 'temperature' is 0");
+  ARCHLOAD_REQUIRE(
+      !top_k_first || !call.on_gpu() || !((top_ks || top_k > 0) && (top_ps || top_p < 1)),
+      "'top_k_first' has no GPU kernel. Set the logits outside the top k to -inf first");
   problem.temperature = reals(temperatures, temperature, logits);
   problem.top_k = integers(top_ks, top_k, logits);
   problem.top_p = reals(top_ps, top_p, logits);
@@ -90,7 +102,8 @@ void sample(const Context& call, MutableTensor out, Tensor logits, Optional<Tens
                       : integers(seeds, 0, logits);
   problem.positions = integers(positions, 0, logits);
   if (bitmask) {
-    require_bitmask(*bitmask, logits);
+    require_matrix(*bitmask);
+    require_bitmask(*bitmask, logits, false);
     require_leading_shape(*bitmask, logits, 1);
   }
   require_safe_memory(
@@ -108,20 +121,24 @@ void apply_token_bitmask_inplace(const Context& call, MutableTensor logits, Tens
                                  Optional<Tensor> indices, Optional<bool> enable_pdl) {
   MaskProblem problem;
   problem.dtype = float_dtype(logits);
-  require_matrix(logits);
-  require_bitmask(bitmask, logits);
+  const int64_t rows = find_rows(logits, problem.logits);
+  const int64_t mask_rows = find_rows(bitmask, problem.bitmask);
+  require_bitmask(bitmask, logits, true);
+  problem.rows = std::min(rows, mask_rows);
   if (indices) {
     indices->require_ndim(1);
     problem.indices = integers(indices, 0, *indices);
   } else {
-    require_leading_shape(bitmask, logits, 1);
+    ARCHLOAD_REQUIRE(mask_rows == rows, "'bitmask' must have the %lld rows of 'logits', not %lld",
+                     lld(rows), lld(mask_rows));
   }
   require_safe_memory(call, {{&logits}}, {&bitmask, if_present(indices)});
-  if (logits.numel() == 0) return;
+  if (indices) require_below(call, *indices, problem.rows, "the rows of 'logits' and 'bitmask'");
+  if (logits.size(-1) == 0) return;
 
-  problem.shape = map_rows(1, logits.size(1), {{&logits, &problem.logits}});
-  problem.rows = std::min(logits.size(0), map_rows(1, 0, {{&bitmask, &problem.bitmask}}).count);
-  if (indices) problem.shape.count = indices->size(0);
+  // Logits that are padded beyond the mask stay as they are.
+  problem.shape = {indices ? indices->size(0) : rows, 1,
+                   std::min(logits.size(-1), 32 * bitmask.size(-1))};
   dispatch(call, problem, enable_pdl);
 }
 
@@ -138,7 +155,7 @@ ARCHLOAD_EXAMPLE(top_p_renorm_probs, "out=f32[4,32000], probs=f32[4,32000]:0..0.
 ARCHLOAD_OP(sample,
             "out, logits, seeds=None, positions=None, temperature=1.0, top_k=0, top_p=1.0, "
             "min_p=0.0, temperature_per_row=None, top_k_per_row=None, top_p_per_row=None, "
-            "min_p_per_row=None, bitmask=None, enable_pdl=None")
+            "min_p_per_row=None, bitmask=None, enable_pdl=None, top_k_first=False")
 ARCHLOAD_RETURNS(sample, "out = i32[logits.shape[0]] by default")
 ARCHLOAD_EXAMPLE(sample,
                  "out=i32[8], logits=f32[8,32000]:-12..12, seeds=i64[8]:0..1000000, "
