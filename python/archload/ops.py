@@ -1,9 +1,10 @@
-"""The ops of common_ops with SGLang's signatures, for PyTorch, NumPy and CuPy tensors.
+"""The ops of common_ops, for PyTorch, NumPy and CuPy tensors.
 
-Outputs that are left out are allocated by the framework of the input. `enable_pdl=None` means
-programmatic dependent launch wherever the variant has it. `constant_weights=True` promises that no
-kernel still running writes the weights, so that they may be read early. Results are deterministic,
-whatever `is_deterministic` says.
+A function that has SGLang's name takes SGLang's calls, or refuses an argument by name. Outputs that
+are left out are allocated by the framework of the input. `enable_pdl=None` means programmatic
+dependent launch wherever the variant has it. `constant_weights=True` promises that no kernel still
+running writes the weights, so that they may be read early. Results are deterministic, whatever
+`is_deterministic` says.
 """
 
 # A call returns what its op declares, which mypy cannot see.
@@ -12,44 +13,17 @@ whatever `is_deterministic` says.
 from __future__ import annotations
 
 import sys
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from . import _plugin
-from ._errors import InvalidArgumentError
-from ._frameworks import empty
+from . import _plugin, _sglang
 
-__all__ = [
-    "apply_rope_with_cos_sin_cache_inplace",
-    "apply_token_bitmask_inplace",
-    "fused_add_rmsnorm",
-    "fused_add_rmsnorm_group_quant",
-    "fused_add_rmsnorm_quant_fp8",
-    "fused_inplace_qknorm",
-    "gelu_and_mul",
-    "gelu_tanh_and_mul",
-    "gemma_fused_add_rmsnorm",
-    "gemma_rmsnorm",
-    "merge_state_v2",
-    "moe_align_block_size",
-    "moe_fused_gate",
-    "moe_sum",
-    "moe_sum_reduce",
-    "per_token_group_quant",
-    "plugin",
-    "qk_norm_rope_store",
-    "rmsnorm",
-    "rotary_embedding",
-    "sample",
-    "sgl_per_token_quant_fp8",
-    "silu_and_mul",
-    "store_cache",
-    "top_k_renorm_prob",
-    "top_k_renorm_probs",
-    "top_p_renorm_prob",
-    "top_p_renorm_probs",
-    "topk_sigmoid",
-    "topk_softmax",
-]
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._sglang import CacheArguments, SortedRows
+
+__all__ = ["plugin", "top_k_renorm_prob", "top_p_renorm_prob"]
 
 
 class _Shaped(Protocol):
@@ -58,50 +32,38 @@ class _Shaped(Protocol):
 
 
 Tensor = TypeVar("Tensor", bound=_Shaped)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 plugin = _plugin.open("common_ops")
 """The plugin behind these functions, for its `available`, `report` and `load`."""
 plugin._torch_namespace = "archload"
 
-_rmsnorm = plugin.op("rmsnorm").tracked()
-_gemma_rmsnorm = plugin.op("gemma_rmsnorm").tracked()
-_fused_add_rmsnorm = plugin.op("fused_add_rmsnorm").tracked()
-_gemma_fused_add_rmsnorm = plugin.op("gemma_fused_add_rmsnorm").tracked()
-_silu_and_mul = plugin.op("silu_and_mul").tracked()
-_gelu_and_mul = plugin.op("gelu_and_mul").tracked()
-_gelu_tanh_and_mul = plugin.op("gelu_tanh_and_mul").tracked()
-_rotary_embedding = plugin.op("rotary_embedding").tracked()
-_apply_rope_with_cos_sin_cache_inplace = plugin.op(
-    "apply_rope_with_cos_sin_cache_inplace"
-).tracked()
-_fused_inplace_qknorm = plugin.op("fused_inplace_qknorm").tracked()
-_store_cache = plugin.op("store_cache").tracked()
-_qk_norm_rope_store = plugin.op("qk_norm_rope_store").tracked()
-_merge_state_v2 = plugin.op("merge_state_v2").tracked()
-_sgl_per_token_quant_fp8 = plugin.op("sgl_per_token_quant_fp8").tracked()
-_fused_add_rmsnorm_quant_fp8 = plugin.op("fused_add_rmsnorm_quant_fp8").tracked()
-_per_token_group_quant = plugin.op("per_token_group_quant").tracked()
-_fused_add_rmsnorm_group_quant = plugin.op("fused_add_rmsnorm_group_quant").tracked()
-_topk_softmax = plugin.op("topk_softmax").tracked()
-_topk_sigmoid = plugin.op("topk_sigmoid").tracked()
-_moe_fused_gate = plugin.op("moe_fused_gate").tracked()
-_moe_align_block_size = plugin.op("moe_align_block_size").tracked()
-_moe_sum_reduce = plugin.op("moe_sum_reduce").tracked()
-_moe_sum = plugin.op("moe_sum").tracked()
-_top_k_renorm_probs = plugin.op("top_k_renorm_probs").tracked()
-_top_p_renorm_probs = plugin.op("top_p_renorm_probs").tracked()
-_sample = plugin.op("sample").tracked()
-_apply_token_bitmask_inplace = plugin.op("apply_token_bitmask_inplace").tracked()
+
+class _Ops:
+    """The plugin's ops by name. Asking the plugin itself for one would search for its file."""
 
 
-def _setting(value: Any, unused: float) -> tuple[Any, Any]:
+_ops: Any = _Ops()
+
+
+def _op(function: _Function) -> _Function:
+    """Publishes a function, and binds the op of its name."""
+    __all__.append(function.__name__)
+    setattr(_ops, function.__name__, plugin.op(function.__name__))
+    return function
+
+
+def _setting(value: Any, unused: float, rows: Any) -> tuple[Any, Any]:
     """A tensor or a number, as the op's two arguments for it."""
     if isinstance(value, (int, float)) or not hasattr(value, "ndim"):
         return None, value
-    # One value in the CPU's memory serves any device. Reading one from a GPU would wait for it.
-    if value.ndim == 0 and str(getattr(value, "device", "cpu")) == "cpu":
-        return None, value.item()
-    return value, unused
+    if value.ndim > 0 or str(getattr(value, "device", "cpu")) != "cpu":
+        return value, unused
+    # One value in the CPU's memory serves any device. Reading it would break a compiled graph.
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_compiling():
+        return torch.as_tensor(value, device=rows.device), unused
+    return None, value.item()
 
 
 def _random_seeds(logits: Any) -> Any:
@@ -120,15 +82,21 @@ def _random_seeds(logits: Any) -> Any:
     return None
 
 
-def _column_major_scales(input: Any, values_each: int) -> Any:
-    if getattr(input, "ndim", 0) != 2:
-        raise InvalidArgumentError(
-            "common_ops.per_token_group_quant: 'input' must be a matrix for 'column_major_scales'"
-        )
-    tokens, width = input.shape
-    return empty(input, (width // max(values_each, 1), (tokens + 3) // 4 * 4), "float32").T[:tokens]
+def _only_top_k(logits: Any, top_k: Any, bitmask: Any) -> Any:
+    """A copy of PyTorch's logits, with -inf for the tokens that top-k rules out."""
+    out, width = float("-inf"), logits.shape[-1]
+    logits = logits.masked_fill(logits.isnan(), out)
+    if bitmask is not None:
+        apply_token_bitmask_inplace(logits, bitmask)
+    if hasattr(top_k, "ndim"):
+        places = (top_k.long().where(top_k > 0, width).clamp(max=width) - 1).expand(len(logits))
+        least = logits.sort(descending=True).values.gather(-1, places[:, None])
+    else:
+        least = logits.topk(min(top_k, width)).values[:, -1:]
+    return logits.masked_fill_(logits < least, out)
 
 
+@_op
 def rmsnorm(
     input: Tensor,
     weight: Tensor,
@@ -136,11 +104,20 @@ def rmsnorm(
     out: Tensor | None = None,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
+    *,
+    cast_x_before_out_mul: bool = False,
 ) -> Tensor:
-    """x * rsqrt(mean(x²) + eps) * weight, over the last axis."""
-    return _rmsnorm(out, input, weight, eps, enable_pdl, constant_weights)
+    """x * rsqrt(mean(x²) + eps) * weight, over the last axis. `out` may also come before `eps`."""
+    if not isinstance(eps, float):
+        eps, out = _sglang.eps_and_out(eps, out)
+    if not cast_x_before_out_mul:
+        return _ops.rmsnorm(out, input, weight, eps, enable_pdl, constant_weights)
+    normed = _ops.rmsnorm(out, input, _sglang.ones_like(weight), eps, enable_pdl)
+    normed *= weight
+    return normed
 
 
+@_op
 def gemma_rmsnorm(
     input: Tensor,
     weight: Tensor,
@@ -150,9 +127,10 @@ def gemma_rmsnorm(
     constant_weights: bool = False,
 ) -> Tensor:
     """rmsnorm with 1 + weight."""
-    return _gemma_rmsnorm(out, input, weight, eps, enable_pdl, constant_weights)
+    return _ops.gemma_rmsnorm(out, input, weight, eps, enable_pdl, constant_weights)
 
 
+@_op
 def fused_add_rmsnorm(
     input: Tensor,
     residual: Tensor,
@@ -160,11 +138,18 @@ def fused_add_rmsnorm(
     eps: float = 1e-6,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+    *,
+    cast_x_before_out_mul: bool = False,
+) -> Any:
     """In place: residual gets input + residual, and input the rmsnorm of that sum, unrounded."""
-    _fused_add_rmsnorm(input, residual, weight, eps, enable_pdl, constant_weights)
+    if cast_x_before_out_mul:
+        _ops.fused_add_rmsnorm(input, residual, _sglang.ones_like(weight), eps, enable_pdl)
+        input *= weight  # type: ignore[operator]
+        return None
+    return _ops.fused_add_rmsnorm(input, residual, weight, eps, enable_pdl, constant_weights)
 
 
+@_op
 def gemma_fused_add_rmsnorm(
     input: Tensor,
     residual: Tensor,
@@ -172,32 +157,78 @@ def gemma_fused_add_rmsnorm(
     eps: float = 1e-6,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+) -> Any:
     """fused_add_rmsnorm with 1 + weight."""
-    _gemma_fused_add_rmsnorm(input, residual, weight, eps, enable_pdl, constant_weights)
+    return _ops.gemma_fused_add_rmsnorm(input, residual, weight, eps, enable_pdl, constant_weights)
 
 
+@_op
 def silu_and_mul(
-    input: Tensor, out: Tensor | None = None, enable_pdl: bool | None = None
+    input: Tensor,
+    out: Tensor | None = None,
+    expert_ids: Tensor | None = None,
+    expert_step: int = 1,
+    *,
+    enable_pdl: bool | None = None,
+    **sorted_rows: Unpack[SortedRows],
 ) -> Tensor:
-    """silu(first half) * second half, over the last axis."""
-    return _silu_and_mul(out, input, enable_pdl)
+    """silu(first half) * second half, over the last axis. Rows of the expert -1 are skipped."""
+    if expert_ids is None and not sorted_rows:
+        return _ops.silu_and_mul(out, input, enable_pdl)
+    return _sglang.activate_rows(
+        _ops.silu_and_mul, input, out, expert_ids, expert_step, **sorted_rows
+    )
 
 
+@_op
 def gelu_and_mul(
-    input: Tensor, out: Tensor | None = None, enable_pdl: bool | None = None
+    input: Tensor,
+    out: Tensor | None = None,
+    expert_ids: Tensor | None = None,
+    expert_step: int = 1,
+    *,
+    enable_pdl: bool | None = None,
+    **sorted_rows: Unpack[SortedRows],
 ) -> Tensor:
-    """gelu(first half) * second half, with the erf form of gelu."""
-    return _gelu_and_mul(out, input, enable_pdl)
+    """silu_and_mul with the erf form of gelu."""
+    if expert_ids is None and not sorted_rows:
+        return _ops.gelu_and_mul(out, input, enable_pdl)
+    return _sglang.activate_rows(
+        _ops.gelu_and_mul, input, out, expert_ids, expert_step, **sorted_rows
+    )
 
 
+@_op
 def gelu_tanh_and_mul(
-    input: Tensor, out: Tensor | None = None, enable_pdl: bool | None = None
+    input: Tensor,
+    out: Tensor | None = None,
+    expert_ids: Tensor | None = None,
+    expert_step: int = 1,
+    *,
+    enable_pdl: bool | None = None,
+    **sorted_rows: Unpack[SortedRows],
 ) -> Tensor:
-    """gelu(first half) * second half, with the tanh form of gelu."""
-    return _gelu_tanh_and_mul(out, input, enable_pdl)
+    """silu_and_mul with the tanh form of gelu."""
+    if expert_ids is None and not sorted_rows:
+        return _ops.gelu_tanh_and_mul(out, input, enable_pdl)
+    return _sglang.activate_rows(
+        _ops.gelu_tanh_and_mul, input, out, expert_ids, expert_step, **sorted_rows
+    )
 
 
+@_op
+def activate_and_mul(
+    gate: Tensor,
+    up: Tensor,
+    activation: str = "silu",
+    out: Tensor | None = None,
+    enable_pdl: bool | None = None,
+) -> Tensor:
+    """activation(gate) * up, where the activation is "silu", "gelu" or "gelu_tanh"."""
+    return _ops.activate_and_mul(out, gate, up, activation, enable_pdl)
+
+
+@_op
 def rotary_embedding(
     positions: Tensor,
     query: Tensor,
@@ -207,13 +238,14 @@ def rotary_embedding(
     is_neox: bool = True,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+) -> Any:
     """Rotates each head of query and key in place. A row of the cache is cosines, then sines."""
-    _rotary_embedding(
+    return _ops.rotary_embedding(
         positions, query, key, head_size, cos_sin_cache, is_neox, enable_pdl, constant_weights
     )
 
 
+@_op
 def apply_rope_with_cos_sin_cache_inplace(
     q: Tensor,
     k: Tensor,
@@ -222,15 +254,35 @@ def apply_rope_with_cos_sin_cache_inplace(
     *,
     is_neox: bool,
     rope_dim: int = 0,
+    fused_args: CacheArguments | None = None,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
-    """Rotates q and k, [tokens, heads, size], with an fp32 table and one rounding."""
-    _apply_rope_with_cos_sin_cache_inplace(
-        q, k, cos_sin_cache, positions, is_neox, rope_dim, enable_pdl, constant_weights
+) -> Any:
+    """Rotates q and k, [tokens, heads, size], with an fp32 table. `fused_args` adds the store."""
+    if fused_args is None:
+        return _ops.apply_rope_with_cos_sin_cache_inplace(
+            q, k, cos_sin_cache, positions, is_neox, rope_dim, enable_pdl, constant_weights
+        )
+    if rope_dim:
+        _sglang.require_width(
+            "apply_rope_with_cos_sin_cache_inplace", "rope_dim", rope_dim, cos_sin_cache
+        )
+    return qk_norm_rope_store(
+        q,
+        k,
+        fused_args.value,
+        cos_sin_cache,
+        positions,
+        is_neox=is_neox,
+        k_cache=fused_args.k_buffer,
+        v_cache=fused_args.v_buffer,
+        indices=fused_args.cache_loc,
+        enable_pdl=enable_pdl,
+        constant_weights=constant_weights,
     )
 
 
+@_op
 def fused_inplace_qknorm(
     q: Tensor,
     k: Tensor,
@@ -239,11 +291,16 @@ def fused_inplace_qknorm(
     eps: float = 1e-6,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+    *,
+    head_dim: int = 0,
+) -> Any:
     """In place: the rmsnorm of every head of q and of k."""
-    _fused_inplace_qknorm(q, k, q_weight, k_weight, eps, enable_pdl, constant_weights)
+    if head_dim:
+        _sglang.require_width("fused_inplace_qknorm", "head_dim", head_dim, q)
+    return _ops.fused_inplace_qknorm(q, k, q_weight, k_weight, eps, enable_pdl, constant_weights)
 
 
+@_op
 def store_cache(
     k: Tensor,
     v: Tensor,
@@ -251,13 +308,26 @@ def store_cache(
     v_cache: Tensor,
     indices: Tensor,
     *,
+    row_bytes: int = 0,
+    v_row_bytes: int = 0,
+    num_split: int = 0,
+    size_limit: int = 0,
     reserved_skip_index: int = 0,
     enable_pdl: bool | None = None,
-) -> None:
-    """k_cache[indices[t]] = k[t], and so for v, but for tokens with the reserved index."""
-    _store_cache(k, v, k_cache, v_cache, indices, reserved_skip_index, enable_pdl)
+) -> Any:
+    """k_cache[indices[t]] = k[t], and so for v, but for tokens with the reserved index.
+
+    As in SGLang, that is slot 0 unless you pass -1. `num_split` only tunes SGLang's kernel.
+    """
+    if row_bytes or v_row_bytes:
+        _sglang.require_row_bytes("row_bytes", row_bytes, k)
+        _sglang.require_row_bytes("v_row_bytes", v_row_bytes, v)
+    if 0 < size_limit < k_cache.shape[0]:
+        k_cache, v_cache = k_cache[:size_limit], v_cache[:size_limit]  # type: ignore[index]
+    return _ops.store_cache(k, v, k_cache, v_cache, indices, reserved_skip_index, enable_pdl)
 
 
+@_op
 def qk_norm_rope_store(
     q: Tensor,
     k: Tensor,
@@ -272,12 +342,12 @@ def qk_norm_rope_store(
     k_cache: Tensor | None = None,
     v_cache: Tensor | None = None,
     indices: Tensor | None = None,
-    reserved_skip_index: int = 0,
+    reserved_skip_index: int = -1,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+) -> Any:
     """The norm if there are weights, the rotation, and the store if there are caches, at once."""
-    _qk_norm_rope_store(
+    return _ops.qk_norm_rope_store(
         q,
         k,
         v,
@@ -296,6 +366,7 @@ def qk_norm_rope_store(
     )
 
 
+@_op
 def merge_state_v2(
     v_a: Tensor,
     s_a: Tensor,
@@ -306,16 +377,18 @@ def merge_state_v2(
     enable_pdl: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Merges two partial attention results, given with their log-sum-exp in base e."""
-    return _merge_state_v2(v_merged, s_merged, v_a, s_a, v_b, s_b, enable_pdl)
+    return _ops.merge_state_v2(v_merged, s_merged, v_a, s_a, v_b, s_b, enable_pdl)
 
 
+@_op
 def sgl_per_token_quant_fp8(
     input: Tensor, output_q: Tensor, output_s: Tensor, enable_pdl: bool | None = None
-) -> None:
+) -> Any:
     """Writes each row's scale, amax / 448, and its e4m3 codes."""
-    _sgl_per_token_quant_fp8(output_q, output_s, input, enable_pdl)
+    return _ops.sgl_per_token_quant_fp8(output_q, output_s, input, enable_pdl)
 
 
+@_op
 def fused_add_rmsnorm_quant_fp8(
     input: Tensor,
     residual: Tensor,
@@ -325,13 +398,14 @@ def fused_add_rmsnorm_quant_fp8(
     eps: float = 1e-6,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+) -> Any:
     """fused_add_rmsnorm and sgl_per_token_quant_fp8 in one pass, leaving input alone."""
-    _fused_add_rmsnorm_quant_fp8(
+    return _ops.fused_add_rmsnorm_quant_fp8(
         output_q, output_s, input, residual, weight, eps, enable_pdl, constant_weights
     )
 
 
+@_op
 def per_token_group_quant(
     input: Tensor,
     output_q: Tensor | None = None,
@@ -339,18 +413,38 @@ def per_token_group_quant(
     group_size: int = 128,
     scale_ue8m0: bool = False,
     fuse_silu_and_mul: bool = False,
+    masked_m: Tensor | None = None,
+    expected_m: int | None = None,
     *,
+    out_dtype: Any = None,
     column_major_scales: bool = False,
+    silu_and_mul_mode: str = "legacy",
     enable_pdl: bool | None = None,
+    **sorted_rows: Unpack[SortedRows],
 ) -> tuple[Tensor, Tensor]:
-    """The codes, e4m3 unless output_q is int8, and a scale for each group of values."""
-    if column_major_scales and output_s is None:
-        output_s = _column_major_scales(input, group_size * (2 if fuse_silu_and_mul else 1))
-    return _per_token_group_quant(
-        output_q, output_s, input, group_size, scale_ue8m0, fuse_silu_and_mul, enable_pdl
+    """The codes, e4m3 unless they are to be int8, and a scale for each group of values.
+
+    With `scale_ue8m0`, allocated scales are int32, with four exponents each. `masked_m` gives the
+    rows in use of each expert of [experts, rows, width].
+    """
+    _sglang.ignore_sorted_rows(**sorted_rows)
+    if fuse_silu_and_mul and _sglang.rounds_once(silu_and_mul_mode):
+        input, fuse_silu_and_mul = _ops.silu_and_mul(None, input, enable_pdl), False
+    codes, scales = output_q, output_s
+    if out_dtype is not None:
+        codes = _sglang.codes_for(input, fuse_silu_and_mul, codes, out_dtype)
+    if scales is None and (scale_ue8m0 or column_major_scales):
+        values_each = group_size * (2 if fuse_silu_and_mul else 1)
+        scales = _sglang.scales_for(input, values_each, scale_ue8m0, column_major_scales)
+    settings = group_size, scale_ue8m0, fuse_silu_and_mul, enable_pdl
+    if masked_m is None or output_q is None or scales is None:
+        return _ops.per_token_group_quant(codes, scales, input, *settings)
+    return _sglang.quantize_rows(
+        _ops.per_token_group_quant, output_q, scales, input, masked_m, settings
     )
 
 
+@_op
 def fused_add_rmsnorm_group_quant(
     input: Tensor,
     residual: Tensor,
@@ -361,13 +455,14 @@ def fused_add_rmsnorm_group_quant(
     group_size: int = 128,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+) -> Any:
     """fused_add_rmsnorm and per_token_group_quant in one pass, leaving input alone."""
-    _fused_add_rmsnorm_group_quant(
+    return _ops.fused_add_rmsnorm_group_quant(
         output_q, output_s, input, residual, weight, eps, group_size, enable_pdl, constant_weights
     )
 
 
+@_op
 def topk_softmax(
     topk_weights: Tensor,
     topk_ids: Tensor,
@@ -377,9 +472,9 @@ def topk_softmax(
     correction_bias: Tensor | None = None,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+) -> Any:
     """Writes the k largest entries of each row's softmax, and their indices, largest first."""
-    _topk_softmax(
+    return _ops.topk_softmax(
         topk_weights,
         topk_ids,
         gating_output,
@@ -391,6 +486,7 @@ def topk_softmax(
     )
 
 
+@_op
 def topk_sigmoid(
     topk_weights: Tensor,
     topk_ids: Tensor,
@@ -399,9 +495,14 @@ def topk_sigmoid(
     correction_bias: Tensor | None = None,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-) -> None:
+) -> Any:
     """Writes the sigmoids and the indices of the k experts whose sigmoid plus bias is largest."""
-    _topk_sigmoid(
+    if isinstance(enable_pdl, float):  # some of SGLang's builds have two other arguments here
+        _sglang.refuse("topk_sigmoid", num_fused_shared_experts=constant_weights)
+        topk_sigmoid(topk_weights, topk_ids, gating_output, renormalize, correction_bias)
+        topk_weights *= enable_pdl
+        return None
+    return _ops.topk_sigmoid(
         topk_weights,
         topk_ids,
         gating_output,
@@ -412,6 +513,7 @@ def topk_sigmoid(
     )
 
 
+@_op
 def moe_fused_gate(
     scores: Tensor,
     bias: Tensor | None,
@@ -426,9 +528,13 @@ def moe_fused_gate(
     topk_group: int = 1,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
+    **padding: Any,
 ) -> tuple[Tensor, Tensor]:
-    """The fp32 weights and int32 ids of each token's best experts, from its best groups."""
-    return _moe_fused_gate(
+    """The fp32 weights and int32 ids of each token's best experts, from its best groups.
+
+    Rows from the tensor `num_token_non_padded` on get the weight 0 and the id -1.
+    """
+    routed = _ops.moe_fused_gate(
         None,
         None,
         scores,
@@ -445,8 +551,10 @@ def moe_fused_gate(
         enable_pdl,
         constant_weights,
     )
+    return _sglang.without_padded_rows(*routed, **padding) if padding else routed
 
 
+@_op
 def moe_align_block_size(
     topk_ids: Tensor,
     num_experts: int,
@@ -456,11 +564,23 @@ def moe_align_block_size(
     num_tokens_post_pad: Tensor,
     cumsum_buffer: Tensor,
     pad_sorted_token_ids: bool = False,
+    ignore_invalid_expert: bool = False,
+    *,
+    write_inactive_prefix_count: bool = False,
+    map_invalid_experts_to_sentinel: bool = False,
+    pad_expert_ids: bool = False,
     enable_pdl: bool | None = None,
-) -> None:
+) -> Any:
     """Sorts the entries of topk_ids by expert, in whole blocks. num_experts counts -1 as one."""
-    _moe_align_block_size(
-        topk_ids,
+    if write_inactive_prefix_count or map_invalid_experts_to_sentinel or pad_expert_ids:
+        _sglang.refuse(
+            "moe_align_block_size",
+            write_inactive_prefix_count=write_inactive_prefix_count,
+            map_invalid_experts_to_sentinel=map_invalid_experts_to_sentinel,
+            pad_expert_ids=pad_expert_ids,
+        )
+    return _ops.moe_align_block_size(
+        _sglang.narrow_ids(topk_ids, ignore_invalid_expert),
         num_experts,
         block_size,
         sorted_token_ids,
@@ -472,21 +592,24 @@ def moe_align_block_size(
     )
 
 
+@_op
 def moe_sum_reduce(
     input_tensor: Tensor,
     output_tensor: Tensor,
     routed_scaling_factor: float,
     enable_pdl: bool | None = None,
-) -> None:
+) -> Any:
     """Sums [tokens, k, width] over k, and multiplies by the factor."""
-    _moe_sum_reduce(output_tensor, input_tensor, routed_scaling_factor, enable_pdl)
+    return _ops.moe_sum_reduce(output_tensor, input_tensor, routed_scaling_factor, enable_pdl)
 
 
-def moe_sum(input_tensor: Tensor, output_tensor: Tensor, enable_pdl: bool | None = None) -> None:
+@_op
+def moe_sum(input_tensor: Tensor, output_tensor: Tensor, enable_pdl: bool | None = None) -> Any:
     """Sums [tokens, k, width] over k."""
-    _moe_sum(output_tensor, input_tensor, enable_pdl)
+    return _ops.moe_sum(output_tensor, input_tensor, enable_pdl)
 
 
+@_op
 def top_k_renorm_probs(
     probs: Tensor,
     top_k: Tensor | int,
@@ -494,10 +617,11 @@ def top_k_renorm_probs(
     enable_pdl: bool | None = None,
 ) -> Tensor:
     """Keeps each entry with fewer than k larger ones, and returns fp32 rows that sum to 1."""
-    per_row, k = _setting(top_k, 0)
-    return _top_k_renorm_probs(None, probs, per_row, k, enable_pdl)
+    per_row, k = _setting(top_k, 0, probs)
+    return _ops.top_k_renorm_probs(None, probs, per_row, k, enable_pdl)
 
 
+@_op
 def top_p_renorm_probs(
     probs: Tensor,
     top_p: Tensor | float,
@@ -505,10 +629,11 @@ def top_p_renorm_probs(
     enable_pdl: bool | None = None,
 ) -> Tensor:
     """Keeps each entry whose larger ones sum to less than p; returns fp32 rows that sum to 1."""
-    per_row, p = _setting(top_p, 0.0)
-    return _top_p_renorm_probs(None, probs, per_row, p, enable_pdl)
+    per_row, p = _setting(top_p, 0.0, probs)
+    return _ops.top_p_renorm_probs(None, probs, per_row, p, enable_pdl)
 
 
+@_op
 def sample(
     logits: Tensor,
     temperature: Tensor | float = 1.0,
@@ -520,25 +645,52 @@ def sample(
     positions: Tensor | None = None,
     bitmask: Tensor | None = None,
     out: Tensor | None = None,
+    top_k_first: bool = False,
     enable_pdl: bool | None = None,
 ) -> Tensor:
-    """Draws an int32 token for each row. Without seeds, the framework's generator supplies them."""
-    heats, heat = _setting(temperature, 1.0)
-    ks, k = _setting(top_k, 0)
-    ps, p = _setting(top_p, 1.0)
-    leasts, least = _setting(min_p, 0.0)
+    """Draws an int32 token for each row. Without seeds, the framework's generator supplies them.
+
+    With `top_k_first`, top_p is a share of what top_k leaves, as in transformers and vLLM.
+    """
+    heats, heat = _setting(temperature, 1.0, logits)
+    ks, k = _setting(top_k, 0, logits)
+    ps, p = _setting(top_p, 1.0, logits)
+    leasts, least = _setting(min_p, 0.0, logits)
     if seeds is None and heat != 0:
         seeds = _random_seeds(logits)
-    return _sample(
-        out, logits, seeds, positions, heat, k, p, least, heats, ks, ps, leasts, bitmask, enable_pdl
+    if top_k_first and getattr(logits, "is_cuda", False):
+        if (ks is not None or k > 0) and (ps is not None or p < 1):
+            logits = _only_top_k(logits, k if ks is None else ks, bitmask)
+        top_k_first = False
+    return _ops.sample(
+        out,
+        logits,
+        seeds,
+        positions,
+        heat,
+        k,
+        p,
+        least,
+        heats,
+        ks,
+        ps,
+        leasts,
+        bitmask,
+        enable_pdl,
+        top_k_first,
     )
 
 
+@_op
 def apply_token_bitmask_inplace(
-    logits: Tensor, bitmask: Tensor, indices: Tensor | None = None, enable_pdl: bool | None = None
-) -> None:
+    logits: Tensor,
+    bitmask: Tensor,
+    indices: Tensor | list[int] | None = None,
+    enable_pdl: bool | None = None,
+) -> Any:
     """Sets the logits whose bit is 0 to -inf, in all rows or in those that indices names."""
-    _apply_token_bitmask_inplace(logits, bitmask, indices, enable_pdl)
+    rows = None if indices is None else _sglang.indices_beside(logits, indices)
+    return _ops.apply_token_bitmask_inplace(logits, bitmask, rows, enable_pdl)
 
 
 top_k_renorm_prob = top_k_renorm_probs

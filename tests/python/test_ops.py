@@ -65,7 +65,7 @@ SIGNATURES = {
     "store_cache": "k, v, k_cache, v_cache, indices, *, reserved_skip_index=0",
     "qk_norm_rope_store": (
         "q, k, v, cos_sin_cache, positions, *, is_neox=True, q_weight=None, k_weight=None, "
-        "eps=1e-06, k_cache=None, v_cache=None, indices=None, reserved_skip_index=0"
+        "eps=1e-06, k_cache=None, v_cache=None, indices=None, reserved_skip_index=-1"
     ),
     "per_token_group_quant": (
         "input, output_q=None, output_s=None, group_size=128, scale_ue8m0=False, "
@@ -96,14 +96,16 @@ SIGNATURES = {
 }
 
 
-def test_every_op_has_a_function_with_sglangs_signature():
-    for names, expected in SIGNATURES.items():
+def test_every_op_has_a_function_that_keeps_its_released_parameters():
+    for names, released in SIGNATURES.items():
+        expected = inspect.signature(eval(f"lambda {released}: 0")).parameters.values()
         for name in names.split():
-            parameters = inspect.signature(getattr(ops, name)).parameters.values()
-            plain = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
-            text = str(plain).replace(", constant_weights=False)", ")")
-            assert text == f"({expected}, enable_pdl=None)"
-    assert {info.name for info in ops.plugin.ops()} <= set(" ".join(SIGNATURES).split())
+            found = inspect.signature(getattr(ops, name)).parameters
+            for place, parameter in enumerate(expected):
+                assert found[parameter.name].replace(annotation=parameter.empty) == parameter
+                assert parameter.kind is parameter.KEYWORD_ONLY or [*found][place] == parameter.name
+            assert found["enable_pdl"].default is None
+    assert {info.name for info in ops.plugin.ops()} <= set(ops.__all__)
 
 
 @pytest.mark.parametrize(("op", "offset"), [(ops.rmsnorm, 0), (ops.gemma_rmsnorm, 1)])
@@ -162,6 +164,29 @@ def test_rotary_embedding(framework, is_neox):
     ops.rotary_embedding(positions, alone, None, 16, cache, is_neox=is_neox)
     for rotated in query, key, alone:
         assert_close(framework.get(rotated), expected)
+
+
+def test_an_activation_of_two_tensors(framework):
+    gate, up = normal(2, 3, 8), normal(2, 3, 8, seed=1)
+    product = ops.activate_and_mul(framework.put(gate), framework.put(up))
+    assert_close(framework.get(product), gate / (1 + np.exp(-gate)) * up)
+
+
+def test_top_p_after_top_k(torch, device):
+    torch.manual_seed(0)
+    logits, seeds = torch.randn(64, 40), torch.arange(64)
+    logits[:, 3] = torch.nan
+    mask = torch.randint(-(2**31), 2**31, (64, 2), dtype=torch.int32)
+    for k in 6, torch.tensor([0, 1, 6, 99] * 16):
+        expected = ops.sample(logits, 1.0, k, 0.6, seeds=seeds, bitmask=mask, top_k_first=True)
+        assert not expected.equal(ops.sample(logits, 1.0, k, 0.6, seeds=seeds, bitmask=mask))
+        x, limit, bits, keys = (
+            each if isinstance(each, int) else each.to(device) for each in (logits, k, mask, seeds)
+        )
+        # The first is how a GPU gets there.
+        filtered = ops.sample(ops._only_top_k(x, limit, bits), top_p=0.6, seeds=keys)
+        drawn = ops.sample(x, 1.0, limit, 0.6, seeds=keys, bitmask=bits, top_k_first=True)
+        assert filtered.tolist() == drawn.tolist() == expected.tolist()
 
 
 def test_topk_softmax(framework):
@@ -247,7 +272,8 @@ def test_norm_rotation_and_store(framework, fused):
     assert_close(
         framework.get(caches)[:, 1:], expected[[2, 0], 2:].reshape(2, 2, 32).swapaxes(0, 1)
     )
-    assert not framework.get(caches)[:, 0].any()
+    # Only the function that has SGLang's name keeps slot 0 free.
+    assert_close(framework.get(caches)[:, 0], expected[1, 2:].reshape(2, 32) * fused)
 
 
 def test_group_quantisation(framework):
