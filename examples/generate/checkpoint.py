@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,21 +45,60 @@ class Weights:
     rotation_scale: float = 1.0
 
 
+# What the example knows of a checkpoint. Any other setting is refused, unless it is None.
+ANY_VALUE = """
+    _from_model_config _name_or_path architectures attention_dropout bos_token_id dtype eos_token_id
+    head_dim hidden_size id2label initializer_range intermediate_size is_llama_config label2id
+    layer_types max_position_embeddings max_window_layers num_attention_heads num_hidden_layers
+    num_key_value_heads output_attentions output_hidden_states pad_token_id pretraining_tp
+    return_dict rms_norm_eps rope_parameters tie_word_embeddings transformers.js_config
+    transformers_version use_cache vocab_size
+"""
+# The caller's own arguments replace these.
+REPLACED = "do_sample max_length max_new_tokens min_p temperature top_k top_p"
+SOME_VALUES: dict[str, tuple[Any, ...]] = {
+    "attention_bias": (False,),
+    "chunk_size_feed_forward": (0,),
+    "hidden_act": ("silu",),
+    "is_encoder_decoder": (False,),
+    "layer_type": ("full_attention",),
+    "mlp_bias": (False,),
+    "model_type": ("llama", "qwen3"),
+    "num_beams": (1,),
+    "repetition_penalty": (1.0,),
+    "rope_interleaved": (False,),
+    "rope_type": ("default", "linear", "llama3", "yarn"),
+    "use_sliding_window": (False,),
+}
+MODULES = r"Embedding|Linear|ModuleList|SiLUActivation|(Llama|Qwen3)[A-Za-z]+"
+
+
+def require_understood(model: Any) -> None:
+    config = model.config
+    settings = [("model_type", config.model_type), *config.to_dict().items()]
+    settings += model.generation_config.to_diff_dict().items()
+    settings += [("layer_type", kind) for kind in getattr(config, "layer_types", None) or ()]
+    rotation = getattr(config, "rope_parameters", None) or {}
+    settings += [("rope_type", rotation.get("rope_type"))]
+    free = {*ANY_VALUE.split(), *REPLACED.split()}
+    for name, value in settings:
+        if value is not None and name not in free and value not in SOME_VALUES.get(name, ()):
+            raise ValueError(f"This example cannot run a model with {name}={value!r}.")
+    for name, module in model.named_modules():
+        kind = type(module)
+        is_stock = kind.__module__.startswith(("torch.nn.modules.", "transformers.", "archload."))
+        if not is_stock or not re.fullmatch(MODULES, kind.__name__):
+            what = f"{kind.__module__}.{kind.__name__}"
+            raise ValueError(f"This example cannot run a model whose {name!r} is a {what}.")
+    for name, _ in model.named_parameters():
+        if not name.endswith(".weight"):
+            raise ValueError(f"This example cannot run a model with {name}.")
+
+
 def from_transformers(model: Any) -> tuple[Config, Weights]:
     """Takes a LlamaForCausalLM or a Qwen3ForCausalLM apart, joining the projections."""
+    require_understood(model)
     settings, body = model.config, model.model
-    if settings.model_type not in ("llama", "qwen3"):
-        raise ValueError(f"This is a {settings.model_type} model, not a llama or a qwen3.")
-    odd = [name for name, _ in model.named_parameters() if not name.endswith(".weight")]
-    odd += [f"the activation {settings.hidden_act}"] * (settings.hidden_act != "silu")
-    odd += ["a sliding window"] * bool(getattr(settings, "use_sliding_window", False))
-    odd += ["a rotation that changes with the length"] * (
-        body.rotary_emb.rope_type in ("dynamic", "longrope")
-    )
-    odd += ["quantised weights"] * hasattr(settings, "quantization_config")
-    if odd:
-        raise ValueError(f"This example cannot run a model with {odd[0]}.")
-
     has_head_norms = settings.model_type == "qwen3"
     layers = []
     for block in body.layers:

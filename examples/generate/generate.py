@@ -22,13 +22,15 @@ def generate(
     decoder = Decoder(Model(*from_transformers(checkpoint), 1, context), seed, **settings)
     if checkpoint.device.type == "cuda":
         decoder.capture()
-    decoder.read_prompt(prompt)
+    logits = decoder.read_prompt(prompt)
     for _ in range(limit):
+        if not logits.max().isfinite():
+            raise ValueError(f"The model's logits are NaN or infinite in {logits.dtype}.")
         token = int(decoder.tokens)
         yield token
         if token in (ends if isinstance(ends, list) else [ends]):
             return
-        decoder.step()
+        logits = decoder.step()
         decoder.positions += 1
 
 

@@ -54,7 +54,6 @@ class Model:
                 k_cache=caches[0],
                 v_cache=caches[1],
                 indices=slots,
-                reserved_skip_index=-1,
                 **fixed,
             )
             x = linear(self.attend(q, caches, mask), layer.output)
@@ -73,7 +72,7 @@ class Model:
 
 
 class Decoder:
-    """Draws each sequence's next token. `settings` are those of `archload.ops.sample`."""
+    """Draws each sequence's next token as transformers does. `settings` go to `ops.sample`."""
 
     def __init__(self, model: Model, seed: int, **settings: float) -> None:
         self.model, self.settings = model, settings
@@ -82,32 +81,35 @@ class Decoder:
         self.positions = torch.zeros(model.batch, 1, dtype=torch.int64, device=model.device)
         self.graph: torch.cuda.CUDAGraph | None = None
 
-    def draw(self, tokens: Tensor, positions: Tensor) -> None:
+    def draw(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Returns the logits that it drew from."""
         logits = self.model.logits(tokens, positions)
         self.model.ops.sample(
             logits,
             seeds=self.seeds,
             positions=positions[:, -1],
             out=self.tokens[:, 0],
+            top_k_first=True,
             **self.settings,
         )
+        return logits
 
-    def read_prompt(self, prompt: list[int]) -> None:
+    def read_prompt(self, prompt: list[int]) -> Tensor:
         tokens = torch.tensor([prompt] * self.model.batch, device=self.model.device)
-        self.draw(tokens, self.model.places[: len(prompt)].repeat(self.model.batch, 1))
         self.positions.fill_(len(prompt))
+        return self.draw(tokens, self.model.places[: len(prompt)].repeat(self.model.batch, 1))
 
     def capture(self) -> None:
         """Makes `step` one CUDA graph. It runs a step first, so call it before `read_prompt`."""
         self.step()
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            self.step()
+            self.graph_logits = self.step()
         self.graph = graph
 
-    def step(self) -> None:
-        """Replaces `tokens`, which stand at `positions`, with the next ones."""
+    def step(self) -> Tensor:
+        """Replaces `tokens`, which stand at `positions`, with the next ones. Returns logits."""
         if self.graph is None:
-            self.draw(self.tokens, self.positions)
-        else:
-            self.graph.replay()
+            return self.draw(self.tokens, self.positions)
+        self.graph.replay()
+        return self.graph_logits
