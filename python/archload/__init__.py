@@ -68,10 +68,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import ops as ops
     from . import torch as torch
+    from . import transformers as transformers
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("ops", "torch"):
+        if name not in ("ops", "torch", "transformers"):
             raise AttributeError(f"module 'archload' has no attribute {name!r}")
         from importlib import import_module
 
