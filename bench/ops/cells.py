@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from cases.attention import Heads, Merge
@@ -10,10 +12,12 @@ from cases.base import Case
 from cases.moe import Align, Router, Sum
 from cases.norms import Activation, AddNorm, Norm
 from cases.quantization import AddNormGroupQuantize, AddNormQuantize, GroupQuantize, Quantize
-from cases.sampling import Renorm, Sample
-from results import AWKWARD, FUSED, OTHERS, SAMPLING, SGLANG_HAS
+from cases.sampling import PEAKED_SETTINGS, PeakedSample, Renorm, Sample
+from results import AWKWARD, FUSED, OTHERS, PEAKED, SAMPLING, SGLANG_HAS, SIZES
 
 TOKENS = (1, 8, 64, 256, 1024, 4096)
+FEWER_TOKENS = (1, 64, 1024, 4096)
+NORM_WIDTHS = (256, 512, 896, 2560, 5120, 8192)
 BATCHES = (1, 8, 32, 64, 256)
 HEAD_OPS = (
     "apply_rope_with_cos_sin_cache_inplace",
@@ -36,6 +40,22 @@ class Cell:
 
 def by_tokens(*lines: tuple[type[Case], str, int]) -> list[Case]:
     return [kind(op, rows, width) for kind, op, width in lines for rows in TOKENS]
+
+
+def other_sizes() -> list[Case]:
+    rope, _, qk_norm, _ = HEAD_OPS
+    lines: list[Callable[[int], Case]] = [
+        *(partial(Norm, "rmsnorm", width=width) for width in NORM_WIDTHS),
+        *(partial(AddNorm, "fused_add_rmsnorm", width=width) for width in NORM_WIDTHS),
+        *(partial(Activation, "silu_and_mul", width=width) for width in (768, 4864, 18944)),
+        *(
+            partial(Heads, op, width=width)
+            for op in (rope, qk_norm, "qk_norm_rope_store")
+            for width in (64, 256)
+        ),
+        *(partial(Heads, op, width=128, rotates_half=True) for op in (rope, "qk_norm_rope_store")),
+    ]
+    return [line(rows) for line in lines for rows in FEWER_TOKENS]
 
 
 def families() -> dict[str, list[Case]]:
@@ -70,6 +90,7 @@ def families() -> dict[str, list[Case]]:
             (AddNormQuantize, "fused_add_rmsnorm_quant_fp8", 4096),
             (Merge, "merge_state_v2", 128),
         ),
+        SIZES: other_sizes(),
         SAMPLING: [
             *(
                 Sample("sample", rows, width, torch.float32)
@@ -83,6 +104,11 @@ def families() -> dict[str, list[Case]]:
                 for op in ("top_k_renorm_probs", "top_p_renorm_probs")
                 for rows in BATCHES
             ),
+        ],
+        PEAKED: [
+            PeakedSample("sample", rows, 128256, torch.float32, settings=settings)
+            for settings in PEAKED_SETTINGS
+            for rows in BATCHES
         ],
         AWKWARD: [
             *(

@@ -17,7 +17,9 @@ PEERS = (SGLANG, FLASHINFER, COMPILE, EAGER)
 SGLANG_HAS = "Ops that SGLang has"
 FUSED = "Ops that take SGLang two launches"
 OTHERS = "Other ops"
+SIZES = "Other models' sizes"
 SAMPLING = "Sampling"
+PEAKED = "Sampling without a small k"
 AWKWARD = "Narrow and odd widths"
 
 Times = dict[str, float]  # microseconds, by contestant

@@ -27,14 +27,27 @@ class Unit:
 
 # By width and mode: the threads of a row and the rows of a block, for few and for many tokens.
 NORM_SCHEDULES = {
+    (256, "PLAIN"): ("32,1", "32,8"),
+    (256, "FUSED_ADD"): ("32,1", "32,8"),
+    (512, "PLAIN"): ("32,1", "32,8"),
+    (512, "FUSED_ADD"): ("64,1", "32,8"),
+    (896, "PLAIN"): ("64,1", "64,4"),
+    (896, "FUSED_ADD"): ("128,1", "64,4"),
     (1024, "PLAIN"): ("64,1", "64,4"),
     (1024, "FUSED_ADD"): ("128,1", "64,4"),
+    (2560, "PLAIN"): ("160,1", "160,1"),
+    (2560, "FUSED_ADD"): ("320,1", "160,1"),
     (4096, "PLAIN"): ("256,1", "256,1"),
     (4096, "FUSED_ADD"): ("512,1", "256,1"),
+    (5120, "PLAIN"): ("256,1", "256,1"),
+    (5120, "FUSED_ADD"): ("512,1", "320,1"),
+    (8192, "PLAIN"): ("256,1", "256,1"),
+    (8192, "FUSED_ADD"): ("512,1", "512,1"),
 }
+HEAD_SIZES = (64, 128, 256)
 NORM = "RMSNormKernel<bf16_t,{},{},false,true,16,{}>::run"
 ROUTER = "moe::route_warp::RouteWarpKernel<{},8,{},{},fp32_t,{},true,false,false>::run"
-ROPE = "FusedRopeKernel<true,128,true,bf16_t,bf16_t>"
+ROPE = "FusedRopeKernel<true,{},true,bf16_t,bf16_t>::{}"
 GROUPS = "PerTokenGroupQuantFlatKernel<bf16_t,fp8_e4m3_t,128,false,false,true,true,{},true>::run"
 ALIGN = "MoeAlignBlockSizeKernel<int32_t,false,false,false>"
 
@@ -50,15 +63,25 @@ UNITS = {
     "activation": Unit(
         "elementwise/activation.cuh", {"run": "ActivationKernel<bf16_t,true,true>::run_activation"}
     ),
-    "rope": Unit("elementwise/rope.cuh", {"run": f"{ROPE}::run", "store": f"{ROPE}::run_fused"}),
-    "qknorm": Unit("elementwise/qknorm.cuh", {"run": "QKNormKernel<128,true,bf16_t,true>::run"}),
-    "qknorm_rope": Unit(
-        "elementwise/fused_qknorm_rope.cuh",
-        {"run": "fused_qk_norm_rope"},
-        (*FAST_MATH, "-DJIT_HEAD_DIM=128", "-DJIT_INTERLEAVE=0", "-DJIT_YARN=0"),
+    "rope": Unit(
+        "elementwise/rope.cuh",
+        {f"{way}_{n}": ROPE.format(n, way) for n in HEAD_SIZES for way in ("run", "run_fused")},
     ),
+    "qknorm": Unit(
+        "elementwise/qknorm.cuh",
+        {f"run_{n}": f"QKNormKernel<{n},true,bf16_t,true>::run" for n in HEAD_SIZES},
+    ),
+    **{
+        f"qknorm_rope_{n}": Unit(
+            "elementwise/fused_qknorm_rope.cuh",
+            {"run": "fused_qk_norm_rope"},
+            (*FAST_MATH, f"-DJIT_HEAD_DIM={n}", "-DJIT_INTERLEAVE=0", "-DJIT_YARN=0"),
+        )
+        for n in HEAD_SIZES
+    },
     "store": Unit(
-        "elementwise/kvcache.cuh", {"run": "StoreKVCacheKernel<2048,2048,128,true>::run"}
+        "elementwise/kvcache.cuh",
+        {f"run_{n}": f"StoreKVCacheKernel<{16 * n},{16 * n},{n},true>::run" for n in HEAD_SIZES},
     ),
     "token_quant": Unit(
         "gemm/per_token_quant_fp8.cuh", {"run": "per_token_quant_fp8<bf16_t>"}, FAST_MATH
@@ -124,6 +147,10 @@ def build_all() -> None:
 @functools.cache
 def kernels(name: str) -> Any:
     return importlib.import_module("tvm_ffi").load_module(str(build(name)))
+
+
+def sized(name: str, size: int, way: str = "run") -> Any:
+    return getattr(kernels(name), f"{way}_{size}")
 
 
 def norm(mode: str, rows: int, width: int) -> Any:

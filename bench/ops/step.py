@@ -17,7 +17,7 @@ import torch
 from cases.base import Function
 from cases.sampling import TOP_K, TOP_P, flashinfer_samplers
 from report import as_ratio, table
-from sglang_kernels import kernels
+from sglang_kernels import kernels, sized
 from torch import Tensor
 
 import archload.ops
@@ -67,9 +67,9 @@ class PeerOps:
         self, q: Tensor, k: Tensor, v: Tensor, table: Tensor, positions: Tensor, **named: Any
     ) -> None:
         if named["q_weight"] is not None:
-            kernels("qknorm").run(q, k, named["q_weight"], named["k_weight"], named["eps"])
+            sized("qknorm", 128)(q, k, named["q_weight"], named["k_weight"], named["eps"])
         caches = named["k_cache"].flatten(1), named["v_cache"].flatten(1)
-        kernels("rope").store(q, k, v, *caches, table, positions, named["indices"])
+        sized("rope", 128, "run_fused")(q, k, v, *caches, table, positions, named["indices"])
 
     def silu_and_mul(self, x: Tensor) -> Tensor:
         out = x.new_empty(x.shape[0], x.shape[1] // 2)

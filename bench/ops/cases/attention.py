@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from sglang_kernels import kernels
+from sglang_kernels import kernels, sized
 from torch import Tensor
 
 from .base import EPS, Case, Tensors, Ways, widen
@@ -17,8 +18,19 @@ POSITIONS = 8192
 ROPE_BASE = 10000.0
 
 
+@dataclass
 class Heads(Case):
     """The norm, the NeoX rotation and the store of slices of one projection, as the op has them."""
+
+    rotates_half: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"`{self.op}`{' of half a head' * self.rotates_half}"
+
+    @property
+    def rotated(self) -> int:
+        return self.width // (1 + self.rotates_half)
 
     @property
     def formula_is_peer(self) -> bool:
@@ -44,7 +56,7 @@ class Heads(Case):
         return qkv, caches, positions, slots, positions.int()
 
     def shared_inputs(self) -> Tensors:
-        steps = torch.arange(0, self.width, 2, device=self.device) / self.width
+        steps = torch.arange(0, self.rotated, 2, device=self.device) / self.rotated
         angles = torch.arange(POSITIONS, device=self.device)[:, None] * ROPE_BASE**-steps
         table = torch.cat([angles.cos(), angles.sin()], -1)
         return table, table.to(self.dtype), self.random(self.width)
@@ -64,8 +76,11 @@ class Heads(Case):
         if self.norms:
             values = values * torch.rsqrt(values.square().mean(-1, keepdim=True) + EPS) * weight
         if self.rotates:
-            (x, y), (cos, sin) = values.chunk(2, -1), table[positions].unsqueeze(1).chunk(2, -1)
-            values = torch.cat([x * cos - y * sin, y * cos + x * sin], -1)
+            x, y = values[..., : self.rotated].chunk(2, -1)
+            cos, sin = table[positions].unsqueeze(1).chunk(2, -1)
+            values = torch.cat(
+                [x * cos - y * sin, y * cos + x * sin, values[..., self.rotated :]], -1
+            )
         if self.norms or self.rotates:
             heads.copy_(values)
         if self.stores:
@@ -95,24 +110,26 @@ class Heads(Case):
             qkv, caches, positions, slots, _, table, _, weight = tensors
             q, k, v = self.split(qkv)
             if self.norms:
-                kernels("qknorm").run(q, k, weight, weight, EPS)
-            if self.rotates and self.stores:
-                kernels("rope").store(q, k, v, *caches, table, positions, slots)
-            elif self.rotates:
-                kernels("rope").run(q, k, table, positions)
-            elif self.stores:
+                sized("qknorm", self.width)(q, k, weight, weight, EPS)
+            if self.rotates and self.stores and not self.rotates_half:
+                sized("rope", self.width, "run_fused")(q, k, v, *caches, table, positions, slots)
+                return qkv, caches
+            if self.rotates:
+                parts = (heads[..., : self.rotated] for heads in (q, k))
+                sized("rope", self.rotated)(*parts, table, positions)
+            if self.stores:
                 store(qkv, caches, slots)
             return qkv, caches
 
         def store(qkv: Tensor, caches: Tensor, slots: Tensor) -> None:
             _, k, v = self.split(qkv)
-            kernels("store").run(k.flatten(1), v.flatten(1), *caches, slots, self.rows + 1, 0)
+            sized("store", self.width)(k.flatten(1), v.flatten(1), *caches, slots, self.rows + 1, 0)
 
         def without_table(*tensors: Tensor) -> Tensors:
             qkv, caches, _, slots, positions, _, _, weight = tensors
             sizes, no_yarn = (HEADS, KEY_HEADS, KEY_HEADS, self.width), (1.0, 0.0, 0.0, 1.0)
-            kernels("qknorm_rope").run(
-                qkv, weight, weight, positions, *sizes, EPS, ROPE_BASE, 1, *no_yarn, self.width
+            kernels(f"qknorm_rope_{self.width}").run(
+                qkv, weight, weight, positions, *sizes, EPS, ROPE_BASE, 1, *no_yarn, self.rotated
             )
             store(qkv, caches, slots)
             return qkv, caches

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -151,3 +152,85 @@ class Sample(Case):
         most = (self.top_k or self.width) if self.temperature else 1
         stays = (larger.sum(-1) < most) & ((logits.softmax(-1) * larger).sum(-1) < TOP_P + 1e-4)
         return (stays.double(),)
+
+
+# Rows take these (temperature, k, p) in turn.
+PEAKED_SETTINGS = {
+    "temperature alone": [(1.0, 0, 1.0)],
+    "top-p alone": [(1.0, 0, TOP_P)],
+    "k = 1000": [(1.0, 1000, 1.0)],
+    "mixed rows": [(1.0, 0, 1.0), (0.7, 0, TOP_P), (0.8, TOP_K, TOP_P), (1.0, 1000, 1.0)],
+}
+
+
+@dataclass
+class PeakedSample(Case):
+    """As from a model, the probability of the token of rank r falls as r^-1.5."""
+
+    settings: str = ""
+    tolerance = 0
+
+    @property
+    def formula_is_peer(self) -> bool:
+        return False
+
+    @property
+    def label(self) -> str:
+        return f"`sample`, {self.settings}"
+
+    def inputs(self) -> Tensors:
+        ranks = self.matrix().argsort(-1) + 1
+        return -1.5 * ranks.log(), torch.randint(2**62, (self.rows,), device=self.device)
+
+    def shared_inputs(self) -> Tensors:
+        rows = (PEAKED_SETTINGS[self.settings] * self.rows)[: self.rows]
+        heat, k, p = torch.tensor(rows, device=self.device).T.contiguous()
+        return heat, torch.where(k > 0, k, self.width).int(), p
+
+    def moved_bytes(self) -> int:
+        return self.matrix_bytes(1)
+
+    def formula(self, *tensors: Tensor) -> Tensors:
+        return (tensors[0].argmax(-1),)  # one of the tokens that may be drawn
+
+    def archload(self, ops: Any, *tensors: Tensor) -> Tensors:
+        out = self.empty(self.rows, dtype=torch.int32)
+        first, *others = PEAKED_SETTINGS[self.settings]
+        ops.sample(out, *tensors[:2], None, *first, 0.0, *(tensors[2:] if others else ()))
+        return (out,)
+
+    def flashinfer(self, package: Any) -> Ways:
+        sampling, seed = package.sampling, {"seed": 1, "offset": 0}
+        softmax = sampling.softmax
+        ways: dict[str, dict[str, Callable[..., Tensor]]] = {
+            "temperature alone": {
+                "logits": lambda x, *_: sampling.sampling_from_logits(x, **seed),
+                "probs": lambda x, *_: sampling.sampling_from_probs(softmax(x), **seed),
+            },
+            "top-p alone": {
+                "": lambda x, *_: sampling.top_p_sampling_from_probs(softmax(x), TOP_P, **seed)
+            },
+            "k = 1000": {
+                "probs": lambda x, *_: sampling.top_k_sampling_from_probs(softmax(x), 1000, **seed),
+                "logits": lambda x, *_: sampling.top_k_top_p_sampling_from_logits(
+                    x, 1000, 1.0, **seed
+                ),
+            },
+            "mixed rows": {
+                "": lambda x, _, heat, k, p: sampling.top_k_top_p_sampling_from_probs(
+                    softmax(x, heat), k, p, filter_apply_order="joint", **seed
+                )
+            },
+        }
+
+        def in_tuple(draw: Callable[..., Tensor]) -> Function:
+            return lambda *tensors: (draw(*tensors),)
+
+        return {name: in_tuple(draw) for name, draw in ways[self.settings].items()}
+
+    def comparable(self, inputs: Tensors, results: Tensors) -> Tensors:
+        """Whether each token is one that may be drawn."""
+        logits, _, heat, k, p = inputs
+        larger = logits > logits.gather(-1, results[0].long()[:, None])
+        mass = ((logits.double() / heat[:, None]).softmax(-1) * larger).sum(-1)
+        return (((larger.sum(-1) < k) & (mass < p + 1e-4)).double(),)
