@@ -38,18 +38,14 @@ plugin = _plugin.open("common_ops")
 """The plugin behind these functions, for its `available`, `report` and `load`."""
 plugin._torch_namespace = "archload"
 
-
-class _Ops:
-    """The plugin's ops by name. Asking the plugin itself for one would search for its file."""
-
-
-_ops: Any = _Ops()
+# Asking the plugin for an op as an attribute would search for its file.
+_ops: dict[str, Any] = {}
 
 
 def _op(function: _Function) -> _Function:
     """Publishes a function, and binds the op of its name."""
     __all__.append(function.__name__)
-    setattr(_ops, function.__name__, plugin.op(function.__name__))
+    _ops[function.__name__] = plugin.op(function.__name__)
     return function
 
 
@@ -104,15 +100,14 @@ def rmsnorm(
     out: Tensor | None = None,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-    *,
     cast_x_before_out_mul: bool = False,
 ) -> Tensor:
     """x * rsqrt(mean(x²) + eps) * weight, over the last axis. `out` may also come before `eps`."""
     if not isinstance(eps, float):
         eps, out = _sglang.eps_and_out(eps, out)
     if not cast_x_before_out_mul:
-        return _ops.rmsnorm(out, input, weight, eps, enable_pdl, constant_weights)
-    normed = _ops.rmsnorm(out, input, _sglang.ones_like(weight), eps, enable_pdl)
+        return _ops["rmsnorm"](out, input, weight, eps, enable_pdl, constant_weights)
+    normed = _ops["rmsnorm"](out, input, _sglang.ones_like(weight), eps, enable_pdl)
     normed *= weight
     return normed
 
@@ -127,7 +122,7 @@ def gemma_rmsnorm(
     constant_weights: bool = False,
 ) -> Tensor:
     """rmsnorm with 1 + weight."""
-    return _ops.gemma_rmsnorm(out, input, weight, eps, enable_pdl, constant_weights)
+    return _ops["gemma_rmsnorm"](out, input, weight, eps, enable_pdl, constant_weights)
 
 
 @_op
@@ -138,15 +133,14 @@ def fused_add_rmsnorm(
     eps: float = 1e-6,
     enable_pdl: bool | None = None,
     constant_weights: bool = False,
-    *,
     cast_x_before_out_mul: bool = False,
 ) -> Any:
     """In place: residual gets input + residual, and input the rmsnorm of that sum, unrounded."""
     if cast_x_before_out_mul:
-        _ops.fused_add_rmsnorm(input, residual, _sglang.ones_like(weight), eps, enable_pdl)
+        _ops["fused_add_rmsnorm"](input, residual, _sglang.ones_like(weight), eps, enable_pdl)
         input *= weight  # type: ignore[operator]
         return None
-    return _ops.fused_add_rmsnorm(input, residual, weight, eps, enable_pdl, constant_weights)
+    return _ops["fused_add_rmsnorm"](input, residual, weight, eps, enable_pdl, constant_weights)
 
 
 @_op
@@ -159,7 +153,9 @@ def gemma_fused_add_rmsnorm(
     constant_weights: bool = False,
 ) -> Any:
     """fused_add_rmsnorm with 1 + weight."""
-    return _ops.gemma_fused_add_rmsnorm(input, residual, weight, eps, enable_pdl, constant_weights)
+    return _ops["gemma_fused_add_rmsnorm"](
+        input, residual, weight, eps, enable_pdl, constant_weights
+    )
 
 
 @_op
@@ -174,9 +170,9 @@ def silu_and_mul(
 ) -> Tensor:
     """silu(first half) * second half, over the last axis. Rows of the expert -1 are skipped."""
     if expert_ids is None and not sorted_rows:
-        return _ops.silu_and_mul(out, input, enable_pdl)
+        return _ops["silu_and_mul"](out, input, enable_pdl)
     return _sglang.activate_rows(
-        _ops.silu_and_mul, input, out, expert_ids, expert_step, **sorted_rows
+        _ops["silu_and_mul"], input, out, expert_ids, expert_step, **sorted_rows
     )
 
 
@@ -192,9 +188,9 @@ def gelu_and_mul(
 ) -> Tensor:
     """silu_and_mul with the erf form of gelu."""
     if expert_ids is None and not sorted_rows:
-        return _ops.gelu_and_mul(out, input, enable_pdl)
+        return _ops["gelu_and_mul"](out, input, enable_pdl)
     return _sglang.activate_rows(
-        _ops.gelu_and_mul, input, out, expert_ids, expert_step, **sorted_rows
+        _ops["gelu_and_mul"], input, out, expert_ids, expert_step, **sorted_rows
     )
 
 
@@ -210,9 +206,9 @@ def gelu_tanh_and_mul(
 ) -> Tensor:
     """silu_and_mul with the tanh form of gelu."""
     if expert_ids is None and not sorted_rows:
-        return _ops.gelu_tanh_and_mul(out, input, enable_pdl)
+        return _ops["gelu_tanh_and_mul"](out, input, enable_pdl)
     return _sglang.activate_rows(
-        _ops.gelu_tanh_and_mul, input, out, expert_ids, expert_step, **sorted_rows
+        _ops["gelu_tanh_and_mul"], input, out, expert_ids, expert_step, **sorted_rows
     )
 
 
@@ -225,7 +221,7 @@ def activate_and_mul(
     enable_pdl: bool | None = None,
 ) -> Tensor:
     """activation(gate) * up, where the activation is "silu", "gelu" or "gelu_tanh"."""
-    return _ops.activate_and_mul(out, gate, up, activation, enable_pdl)
+    return _ops["activate_and_mul"](out, gate, up, activation, enable_pdl)
 
 
 @_op
@@ -240,7 +236,7 @@ def rotary_embedding(
     constant_weights: bool = False,
 ) -> Any:
     """Rotates each head of query and key in place. A row of the cache is cosines, then sines."""
-    return _ops.rotary_embedding(
+    return _ops["rotary_embedding"](
         positions, query, key, head_size, cos_sin_cache, is_neox, enable_pdl, constant_weights
     )
 
@@ -260,7 +256,7 @@ def apply_rope_with_cos_sin_cache_inplace(
 ) -> Any:
     """Rotates q and k, [tokens, heads, size], with an fp32 table. `fused_args` adds the store."""
     if fused_args is None:
-        return _ops.apply_rope_with_cos_sin_cache_inplace(
+        return _ops["apply_rope_with_cos_sin_cache_inplace"](
             q, k, cos_sin_cache, positions, is_neox, rope_dim, enable_pdl, constant_weights
         )
     if rope_dim:
@@ -297,7 +293,7 @@ def fused_inplace_qknorm(
     """In place: the rmsnorm of every head of q and of k."""
     if head_dim:
         _sglang.require_width("fused_inplace_qknorm", "head_dim", head_dim, q)
-    return _ops.fused_inplace_qknorm(q, k, q_weight, k_weight, eps, enable_pdl, constant_weights)
+    return _ops["fused_inplace_qknorm"](q, k, q_weight, k_weight, eps, enable_pdl, constant_weights)
 
 
 @_op
@@ -324,7 +320,7 @@ def store_cache(
         _sglang.require_row_bytes("v_row_bytes", v_row_bytes, v)
     if 0 < size_limit < k_cache.shape[0]:
         k_cache, v_cache = k_cache[:size_limit], v_cache[:size_limit]  # type: ignore[index]
-    return _ops.store_cache(k, v, k_cache, v_cache, indices, reserved_skip_index, enable_pdl)
+    return _ops["store_cache"](k, v, k_cache, v_cache, indices, reserved_skip_index, enable_pdl)
 
 
 @_op
@@ -347,7 +343,7 @@ def qk_norm_rope_store(
     constant_weights: bool = False,
 ) -> Any:
     """The norm if there are weights, the rotation, and the store if there are caches, at once."""
-    return _ops.qk_norm_rope_store(
+    return _ops["qk_norm_rope_store"](
         q,
         k,
         v,
@@ -377,7 +373,7 @@ def merge_state_v2(
     enable_pdl: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Merges two partial attention results, given with their log-sum-exp in base e."""
-    return _ops.merge_state_v2(v_merged, s_merged, v_a, s_a, v_b, s_b, enable_pdl)
+    return _ops["merge_state_v2"](v_merged, s_merged, v_a, s_a, v_b, s_b, enable_pdl)
 
 
 @_op
@@ -385,7 +381,7 @@ def sgl_per_token_quant_fp8(
     input: Tensor, output_q: Tensor, output_s: Tensor, enable_pdl: bool | None = None
 ) -> Any:
     """Writes each row's scale, amax / 448, and its e4m3 codes."""
-    return _ops.sgl_per_token_quant_fp8(output_q, output_s, input, enable_pdl)
+    return _ops["sgl_per_token_quant_fp8"](output_q, output_s, input, enable_pdl)
 
 
 @_op
@@ -400,7 +396,7 @@ def fused_add_rmsnorm_quant_fp8(
     constant_weights: bool = False,
 ) -> Any:
     """fused_add_rmsnorm and sgl_per_token_quant_fp8 in one pass, leaving input alone."""
-    return _ops.fused_add_rmsnorm_quant_fp8(
+    return _ops["fused_add_rmsnorm_quant_fp8"](
         output_q, output_s, input, residual, weight, eps, enable_pdl, constant_weights
     )
 
@@ -429,7 +425,7 @@ def per_token_group_quant(
     """
     _sglang.ignore_sorted_rows(**sorted_rows)
     if fuse_silu_and_mul and _sglang.rounds_once(silu_and_mul_mode):
-        input, fuse_silu_and_mul = _ops.silu_and_mul(None, input, enable_pdl), False
+        input, fuse_silu_and_mul = _ops["silu_and_mul"](None, input, enable_pdl), False
     codes, scales = output_q, output_s
     if out_dtype is not None:
         codes = _sglang.codes_for(input, fuse_silu_and_mul, codes, out_dtype)
@@ -438,9 +434,9 @@ def per_token_group_quant(
         scales = _sglang.scales_for(input, values_each, scale_ue8m0, column_major_scales)
     settings = group_size, scale_ue8m0, fuse_silu_and_mul, enable_pdl
     if masked_m is None or output_q is None or scales is None:
-        return _ops.per_token_group_quant(codes, scales, input, *settings)
+        return _ops["per_token_group_quant"](codes, scales, input, *settings)
     return _sglang.quantize_rows(
-        _ops.per_token_group_quant, output_q, scales, input, masked_m, settings
+        _ops["per_token_group_quant"], output_q, scales, input, masked_m, settings
     )
 
 
@@ -457,7 +453,7 @@ def fused_add_rmsnorm_group_quant(
     constant_weights: bool = False,
 ) -> Any:
     """fused_add_rmsnorm and per_token_group_quant in one pass, leaving input alone."""
-    return _ops.fused_add_rmsnorm_group_quant(
+    return _ops["fused_add_rmsnorm_group_quant"](
         output_q, output_s, input, residual, weight, eps, group_size, enable_pdl, constant_weights
     )
 
@@ -474,7 +470,7 @@ def topk_softmax(
     constant_weights: bool = False,
 ) -> Any:
     """Writes the k largest entries of each row's softmax, and their indices, largest first."""
-    return _ops.topk_softmax(
+    return _ops["topk_softmax"](
         topk_weights,
         topk_ids,
         gating_output,
@@ -502,7 +498,7 @@ def topk_sigmoid(
         topk_sigmoid(topk_weights, topk_ids, gating_output, renormalize, correction_bias)
         topk_weights *= enable_pdl
         return None
-    return _ops.topk_sigmoid(
+    return _ops["topk_sigmoid"](
         topk_weights,
         topk_ids,
         gating_output,
@@ -534,7 +530,7 @@ def moe_fused_gate(
 
     Rows from the tensor `num_token_non_padded` on get the weight 0 and the id -1.
     """
-    routed = _ops.moe_fused_gate(
+    routed = _ops["moe_fused_gate"](
         None,
         None,
         scores,
@@ -579,7 +575,7 @@ def moe_align_block_size(
             map_invalid_experts_to_sentinel=map_invalid_experts_to_sentinel,
             pad_expert_ids=pad_expert_ids,
         )
-    return _ops.moe_align_block_size(
+    return _ops["moe_align_block_size"](
         _sglang.narrow_ids(topk_ids, ignore_invalid_expert),
         num_experts,
         block_size,
@@ -600,13 +596,13 @@ def moe_sum_reduce(
     enable_pdl: bool | None = None,
 ) -> Any:
     """Sums [tokens, k, width] over k, and multiplies by the factor."""
-    return _ops.moe_sum_reduce(output_tensor, input_tensor, routed_scaling_factor, enable_pdl)
+    return _ops["moe_sum_reduce"](output_tensor, input_tensor, routed_scaling_factor, enable_pdl)
 
 
 @_op
 def moe_sum(input_tensor: Tensor, output_tensor: Tensor, enable_pdl: bool | None = None) -> Any:
     """Sums [tokens, k, width] over k."""
-    return _ops.moe_sum(output_tensor, input_tensor, enable_pdl)
+    return _ops["moe_sum"](output_tensor, input_tensor, enable_pdl)
 
 
 @_op
@@ -618,7 +614,7 @@ def top_k_renorm_probs(
 ) -> Tensor:
     """Keeps each entry with fewer than k larger ones, and returns fp32 rows that sum to 1."""
     per_row, k = _setting(top_k, 0, probs)
-    return _ops.top_k_renorm_probs(None, probs, per_row, k, enable_pdl)
+    return _ops["top_k_renorm_probs"](None, probs, per_row, k, enable_pdl)
 
 
 @_op
@@ -630,7 +626,7 @@ def top_p_renorm_probs(
 ) -> Tensor:
     """Keeps each entry whose larger ones sum to less than p; returns fp32 rows that sum to 1."""
     per_row, p = _setting(top_p, 0.0, probs)
-    return _ops.top_p_renorm_probs(None, probs, per_row, p, enable_pdl)
+    return _ops["top_p_renorm_probs"](None, probs, per_row, p, enable_pdl)
 
 
 @_op
@@ -662,7 +658,7 @@ def sample(
         if (ks is not None or k > 0) and (ps is not None or p < 1):
             logits = _only_top_k(logits, k if ks is None else ks, bitmask)
         top_k_first = False
-    return _ops.sample(
+    return _ops["sample"](
         out,
         logits,
         seeds,
@@ -690,7 +686,7 @@ def apply_token_bitmask_inplace(
 ) -> Any:
     """Sets the logits whose bit is 0 to -inf, in all rows or in those that indices names."""
     rows = None if indices is None else _sglang.indices_beside(logits, indices)
-    return _ops.apply_token_bitmask_inplace(logits, bitmask, rows, enable_pdl)
+    return _ops["apply_token_bitmask_inplace"](logits, bitmask, rows, enable_pdl)
 
 
 top_k_renorm_prob = top_k_renorm_probs

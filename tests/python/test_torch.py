@@ -208,6 +208,7 @@ def example_arguments(torch, device):
     return {
         **{name: norm() for name in norms},
         **{name: (random(4, 32), random(4, 64)) for name in gated},
+        "activate_and_mul": (random(4, 32), random(4, 32), random(4, 32)),
         "rotary_embedding": (positions, random(4, 32), None, 16, random(8, 16)),
         "sgl_per_token_quant_fp8": (*quantised(), random(4, 64)),
         "fused_add_rmsnorm_quant_fp8": (*quantised(), *norm()),
