@@ -39,6 +39,10 @@ void print_manifest(const LibraryFacts& facts) {
 
 void print_images(const audit::Library& library) {
   const DeviceCode& code = library.code();
+  if (library.packs && library.packs->absent != 0) {
+    print_field("Split:", "some of its images are not here. For all: " +
+                              library.packs->split.install_command(library.packs->absent));
+  }
   const std::vector<ImageGroup> groups = group_images(library.facts.code);
   if (groups.empty() && !library.has_device_code()) {
     const bool plain = code.containers.empty() && code.other_platform == OtherPlatform::kNone;

@@ -36,3 +36,6 @@ add_custom_command(OUTPUT fillers.inc
   COMMAND "${CMAKE_COMMAND}" -E touch fillers.inc
   DEPENDS ${fillers} "${embed}" VERBATIM)
 add_custom_target(archload_fillers DEPENDS fillers.inc)
+
+# Never built: it tells editors and the linter that these are C.
+add_library(archload_filler_apart OBJECT EXCLUDE_FROM_ALL ${sources})

@@ -57,6 +57,7 @@ void check_resources(const Layout& before, Collage& old_file, const Layout& afte
       by_address[address_of(layout, layout.slots[index])] = index + 1;
     }
     std::vector<size_t> slots;
+    slots.reserve(layout.resource_pointers.size());
     for (const Pointer& pointer : layout.resource_pointers)
       slots.push_back(by_address[pointer.target]);
     return slots;

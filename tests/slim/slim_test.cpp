@@ -10,8 +10,6 @@
 namespace archload::test {
 namespace {
 
-const std::string kCommand = ARCHLOAD_TEST_BUILD_DIR "/bin/archload";
-
 TEST_F(Slim, KeepsExactlyTheImagesThatTheGpusCouldUse) {
   const std::string path = library_of(
       in / "ops.so", unit({"sass 75", "sass 80", "sass 86", "sass 90", "sass 90a", "sass 100f",

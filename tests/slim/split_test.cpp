@@ -2,7 +2,6 @@
 #include "fixture.hpp"
 #include "fuzz/mutations.hpp"
 #include "fuzz/rewrite_properties.hpp"
-#include "support/stand_in.hpp"
 
 namespace archload::test {
 namespace {
@@ -10,6 +9,20 @@ namespace {
 const std::string kMetadata =
     "Metadata-Version: 2.4\nName: Demo\nVersion: 1.0\nLicense: Mine,\n        all mine\n"
     "Requires-Dist: numpy\n\nThe description.\n";
+
+// The build's own stand-in may be for another processor, or need a sanitizer that the program
+// lacks.
+Environment machine_with(const std::string& gpus, Environment more = {},
+                         const Toolchain& toolchain = {}) {
+  static const TempDir folders;
+  const std::string folder = make_folder(folders / fs::path(toolchain.compiler).filename());
+  if (fs::is_empty(folder)) {
+    run({toolchain.compiler, "-shared", "-fPIC", "-o", folder + "/libnvidia-ml.so.1",
+         std::string(ARCHLOAD_TEST_SOURCE_DIR) + "/tests/support/stand_in_nvml.c"});
+  }
+  more.insert({{"STAND_IN_GPUS", gpus}, {"LD_LIBRARY_PATH", folder}});
+  return more;
+}
 
 class Split : public Slim {
  protected:
@@ -75,18 +88,18 @@ TEST_F(Split, EachGpuGetsWhatItWouldHavePicked) {
                    {"7.5", "||"},
                    {"9.0,8.6,8.0", "sass 80,sass 86,sass 90a,|sass 80,|"},
                    {"", "||"}}) {
-    const Loaded loaded = load({library}, with_gpus(gpus));
+    const Loaded loaded = load({library}, machine_with(gpus));
     EXPECT_EQ(loaded.marks(), marks) << gpus;
     EXPECT_EQ(loaded.messages, "") << gpus;
   }
-  EXPECT_TRUE(load({library}, with_gpus("9.0")).containers[0] == unit({"sass 90a"}, 40'000));
-  EXPECT_MENTIONS(load({library}, with_gpus("9.0", {{"CUDA_FORCE_PTX_JIT", "1"}})).marks(),
+  EXPECT_TRUE(load({library}, machine_with("9.0")).containers[0] == unit({"sass 90a"}, 40'000));
+  EXPECT_MENTIONS(load({library}, machine_with("9.0", {{"CUDA_FORCE_PTX_JIT", "1"}})).marks(),
                   "ptx 90");
 }
 
 TEST_F(Split, WithoutNvmlEveryImageIsRegistered) {
   split(wheel_of({{"demo/a.so", built(usual())}}));
-  copy_file(std::string(kStandInFolder) + "/libcuda.so.1", out / "driver/libcuda.so.1");
+  build_library(out / "driver/libcuda.so.1");
   write_file(out / "driver/libnvidia-ml.so.1", "");  // hides a real one
   const Environment environment{{"LD_LIBRARY_PATH", out / "driver"}};
   const Loaded loaded = load({install(all) + "/demo/a.so"}, environment);
@@ -102,10 +115,7 @@ TEST_F(Split, WorksWithEveryLinkerAndOnArm) {
     const std::string both = unit({"sass 80", "sass 90"}, 100'000);
     split(wheel_of(
         {{"a.so", built({.containers = {both}, .units = {both}, .toolchain = toolchain})}}));
-    const std::string nvml = make_folder(out / toolchain.name);
-    run({toolchain.compiler, "-shared", "-fPIC", "-o", nvml + "/libnvidia-ml.so.1",
-         ARCHLOAD_TEST_SOURCE_DIR "/tests/support/stand_in_nvml.c"});
-    const Environment machine = with_gpus("9.0", {{"LD_LIBRARY_PATH", nvml}});
+    const Environment machine = machine_with("9.0", {}, toolchain);
     const std::string one = unit({"sass 90"}, 100'000);
     EXPECT_TRUE(load({install({"sm90"}) + "/a.so"}, machine, toolchain).containers ==
                 std::vector({one, one}));
@@ -118,17 +128,18 @@ TEST_F(Split, AGpuWithoutItsCodeIsToldTheCommandOnce) {
   const std::string site = install({"sm80"});
   EXPECT_FALSE(exists(site + "/demo/archload.packs/b.so.sm80"));  // it shares those of its twin
   const Arguments both{site + "/demo/a.so", site + "/demo/b.so"};
-  const Loaded loaded = load(both, with_gpus("9.0"));
+  const Loaded loaded = load(both, machine_with("9.0"));
   EXPECT_EQ(loaded.messages,
             "Demo: its code for this machine's sm90 GPU is not installed. Run: pip install "
             "'Demo-sm90==1.0'\n");
   EXPECT_EQ(loaded.marks(), "sass 80,|sass 80,|sass 80,|sass 80,|");  // all that there is
-  EXPECT_EQ(load({install({}) + "/demo/a.so"}, with_gpus("9.0")).containers,
+  EXPECT_EQ(load({install({}) + "/demo/a.so"}, machine_with("9.0")).containers,
             std::vector(2, container({})));
-  EXPECT_MENTIONS(load(both, with_gpus("8.0,12.0")).messages, "sm120", "install 'Demo-other==1.0'");
-  EXPECT_EQ(load(both, with_gpus("8.0")).messages, "");
-  EXPECT_EQ(load(both, with_gpus("8.0")).marks(), "sass 80,|sass 80,|sass 80,|sass 80,|");
-  EXPECT_EQ(load(both, without_gpus()).messages, "");
+  EXPECT_MENTIONS(load(both, machine_with("8.0,12.0")).messages, "sm120",
+                  "install 'Demo-other==1.0'");
+  EXPECT_EQ(load(both, machine_with("8.0")).messages, "");
+  EXPECT_EQ(load(both, machine_with("8.0")).marks(), "sass 80,|sass 80,|sass 80,|sass 80,|");
+  EXPECT_EQ(load(both, machine_with("")).messages, "");
 }
 
 TEST_F(Split, EveryCopyIsFilledHoweverItIsOpened) {
@@ -136,7 +147,7 @@ TEST_F(Split, EveryCopyIsFilledHoweverItIsOpened) {
   const std::string first = install({"sm90"}) + "/demo/a.so";
   const std::string second = fs::relative(install({"sm90"}) + "/demo/a.so");
   // One that was closed stays as it is, and so does not register again.
-  EXPECT_EQ(load({first, second, first}, with_gpus("9.0")).marks(), "sass 90,|sass 90,|");
+  EXPECT_EQ(load({first, second, first}, machine_with("9.0")).marks(), "sass 90,|sass 90,|");
 }
 
 TEST_F(Split, ADamagedPackOrAnotherBuildsIsRefusedWithTheCause) {
@@ -159,7 +170,7 @@ TEST_F(Split, ADamagedPackOrAnotherBuildsIsRefusedWithTheCause) {
                    {"another version of the format", with_byte(8, 2)},
                    {"is not a pack", std::string(good.size(), '\0')}}) {
     write_file(site + "/" + name, content);
-    const Loaded loaded = load({site + "/demo/a.so"}, with_gpus("9.0"));
+    const Loaded loaded = load({site + "/demo/a.so"}, machine_with("9.0"));
     EXPECT_MENTIONS(loaded.messages, name, cause, "pip install --force-reinstall 'Demo-sm90==1.0'");
     EXPECT_OMITS(loaded.marks(), "sass 90a");
     EXPECT_MENTIONS(run_archload({"check", site, "--gpu", "H100"}).out, cause,
@@ -176,6 +187,7 @@ TEST_F(Split, CheckGivesTheCommandToo) {
   const Result result = run_archload({"check", lacking, "--gpu", "H100"});
   EXPECT_EQ(result.status, 1);
   EXPECT_MENTIONS(result.out, "cannot run", "pip install 'Demo-sm90==1.0'");
+  EXPECT_MENTIONS(run_archload({"inspect", lacking + "/demo/a.so"}).out, "'Demo-sm90==1.0'");
   const auto verdict = [](const std::string& site, const std::string& gpu) {
     const auto json =
         nlohmann::json::parse(run_archload({"check", site, "--gpu", gpu, "--json"}).out);
@@ -264,7 +276,7 @@ TEST_F(Split, WhatCannotBeMovedStaysAndIsNamed) {
   split(wheel_of(entries), {"--exclude", "spared.so"});
   EXPECT_MENTIONS(last.out, "stay in the host wheel: demo/a.so", "is for Windows: demo/w.dll");
   const std::string site = install({"sm90"});
-  EXPECT_EQ(load({site + "/demo/a.so"}, with_gpus("9.0")).marks(),
+  EXPECT_EQ(load({site + "/demo/a.so"}, machine_with("9.0")).marks(),
             "sass 80,sass 90,|sass 90,|sass 80,lto 90,|");
   EXPECT_TRUE(read_file(site + "/demo/spared.so") == entries.at("demo/spared.so"));
   EXPECT_MENTIONS(slim(site, "sm90", {"--dry-run"}).out, "has its device code in packs: demo/a.so");
@@ -286,8 +298,8 @@ TEST_F(Split, ARefusalOrAFailureWritesNothing) {
                   "the Name in its METADATA");
   const std::string path = wheel_of({{"a.so", library}});
   EXPECT_MENTIONS(refusal(path, in.path()), "holds the input");
-  EXPECT_MENTIONS(run({"/bin/sh", "-c", "ulimit -f 100; exec \"$@\"", "sh",
-                       ARCHLOAD_TEST_BUILD_DIR "/bin/archload", "split", path, "-o", out / "new"})
+  EXPECT_MENTIONS(run({"/bin/sh", "-c", "ulimit -f 100; exec \"$@\"", "sh", kCommand, "split", path,
+                       "-o", out / "new"})
                       .err,
                   "File too large");
   EXPECT_TRUE(fs::is_empty(out.path()));
