@@ -6,33 +6,20 @@ Needs torch, ninja, apache-tvm-ffi and cuda-pathfinder. A peer that cannot run i
 import importlib.util
 import os
 import runpy
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from timeit import Timer
 
 import peers
 import torch
+from in_turn import Sampler, compare
 
 import archload
 import archload.ops
 
-Sampler = Callable[[], float]
 CHAIN = 100
-
-
-def compare(title: str, ours: Sampler, peer_name: str, peer: Sampler, rounds: int) -> None:
-    """Prints medians of samples taken in turn, so that drift hits both sides alike."""
-    ours(), peer()
-    samples = [(ours(), peer()) for _ in range(rounds)]
-    our_time, peer_time = (statistics.median(side) * 1e6 for side in zip(*samples, strict=True))
-    print(
-        f"{title}: archload {our_time:.3f} µs, {peer_name} {peer_time:.3f} µs, "
-        f"ratio {our_time / peer_time:.2f}"
-    )
 
 
 def host_time(statement: str, calls: int, **names: object) -> Sampler:

@@ -14,26 +14,38 @@ from ._framework import Framework, Maker, Shape, call_dlpack, in_any_order, nump
 _NO_SYNCHRONISATION = -1
 
 
-def _refuse_jax_tracer(value: object) -> None:
-    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
-        raise TypeError("it is a JAX tracer, and ops cannot run under jax.jit, grad or vmap")
-
-
 class Immutable(Framework):
     """A framework whose arrays must never change, though its exports may not say so."""
 
     immutable = True
 
-    def share(self, tensor: Any, stream: int) -> tuple[object, int | None]:
-        _refuse_jax_tracer(tensor)
-        return super().share(tensor, stream)
-
     def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
-        name = "TensorFlow" if self.package == "tensorflow" else "JAX"
         raise TypeError(
-            f"the inputs are {name} arrays, which can never be written. "
+            "the inputs are arrays that can never be written. "
             "Pass the output as an array of NumPy, CuPy or PyTorch"
         )
+
+
+class Jax(Framework):
+    """The native call hands its arrays back, as most go through XLA. The rest come as `Lent`."""
+
+    is_stand_in = True
+
+    def refuse_stand_in(self, tensor: Any) -> None:
+        raise BufferError("it is an array of JAX, and the call is one of PyTorch")
+
+
+class Lent:
+    """An array of JAX that a call only reads, beside another framework's."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __dlpack__(self, **options: Any) -> object:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> object:
+        return self._array.__dlpack_device__()
 
 
 class Cupy(Framework):
@@ -86,7 +98,13 @@ class Cupy(Framework):
             self._in_use[stream, id(tensor)] = owner.record(), tensor
 
 
-_BY_PACKAGE = {"cupy": Cupy, "jax": Immutable, "jaxlib": Immutable, "tensorflow": Immutable}
+_BY_PACKAGE = {
+    "cupy": Cupy,
+    "jax": Jax,
+    "jaxlib": Jax,
+    "tensorflow": Immutable,
+    "archload": Immutable,
+}
 
 
 def of(tensor_type: type) -> Framework:
@@ -122,6 +140,10 @@ def is_symbolic(value: object) -> bool:
     return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
+def is_jax_array(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+
+
 def holds_torch_values(value: object) -> bool:
     """Whether it is a tensor or a symbolic number of PyTorch, or a list with one."""
     tensor_type = getattr(sys.modules.get("torch"), "Tensor", ())
@@ -131,7 +153,8 @@ def holds_torch_values(value: object) -> bool:
 
 def plain_number(value: Any) -> bool | int | float:
     """The built-in number behind a NumPy scalar, an enum member or the like."""
-    _refuse_jax_tracer(value)
+    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        raise TypeError("it is traced by JAX")
     if is_symbolic(value):
         raise TypeError("it is a symbolic number")
     kind = getattr(getattr(value, "dtype", None), "kind", None)

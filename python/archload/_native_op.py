@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 ANYWHERE = ANY, 0
 
 
+def items_of(value: Any) -> list[Any] | tuple[Any, ...]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def _arrays_in(values: Values) -> list[Any]:
-    items = [
-        item for each in values for item in (each if isinstance(each, list | tuple) else [each])
-    ]
-    return [item for item in items if hasattr(item, "__dlpack__")]
+    return [item for value in values for item in items_of(value) if hasattr(item, "__dlpack__")]
 
 
 class NativeOp(_core.Op):

@@ -6,7 +6,7 @@ from . import _core
 from ._compiling import is_compiling
 from ._devices import parse_device, parse_stream
 from ._errors import Error
-from ._native_op import ANYWHERE, NativeOp
+from ._native_op import ANYWHERE, NativeOp, items_of
 from ._op_info import can_be_left_out, help_text
 
 TYPE_CHECKING = False
@@ -117,8 +117,12 @@ class Op(NativeOp):
         return call(args, kwargs)
 
     def _serve_odd_value(self, values: Values, place: int, cause: Exception | None) -> Any:
-        from ._frameworks import holds_torch_values
+        from ._frameworks import holds_torch_values, is_jax_array
 
+        if any(map(is_jax_array, items_of(values[place]))):
+            from ._jax.routes import serve
+
+            return serve(self, values)
         if holds_torch_values(values[place]):
             from ._torch.calls import is_for_the_dispatcher
             from ._torch.routes import is_read_only

@@ -27,13 +27,6 @@ archload_value number_value(nb::handle object) {
   return number_value(frameworks().attr("plain_number")(object));
 }
 
-archload_value dtype_value(nb::handle name) {
-  for (const NamedDType& known : kNamedDTypes) {
-    if (std::strcmp(borrow_utf8(name), known.name) == 0) return to_value(known.dtype);
-  }
-  refuse(PyExc_TypeError, ("ops cannot take the dtype " + to_text(name)).c_str());
-}
-
 uintptr_t address_of(const archload_tensor& tensor) {
   return reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
 }
@@ -56,6 +49,13 @@ const char* borrow_utf8(nb::handle text) {
   return utf8;
 }
 
+DType dtype_named(nb::handle name) {
+  for (const NamedDType& known : kNamedDTypes) {
+    if (std::strcmp(borrow_utf8(name), known.name) == 0) return known.dtype;
+  }
+  refuse(PyExc_TypeError, ("ops cannot take the dtype " + to_text(name)).c_str());
+}
+
 void Arguments::add(nb::handle object) {
   values_[count_] = convert(object);
   ++count_;
@@ -74,7 +74,7 @@ archload_value Arguments::convert(nb::handle object) {
   if (PyList_Check(raw) || PyTuple_Check(raw)) return list_value(object);
   if (PyUnicode_Check(raw)) return to_value(borrow_utf8(object));
   const nb::object dtype_name = frameworks().attr("dtype_name")(object);
-  return dtype_name.is_none() ? number_value(object) : dtype_value(dtype_name);
+  return dtype_name.is_none() ? number_value(object) : to_value(dtype_named(dtype_name));
 }
 
 archload_value Arguments::list_value(nb::handle sequence) {

@@ -80,6 +80,9 @@ class Arguments {
   PyObject* torch_tensors_[ARCHLOAD_MAX_ARGS];
 };
 
+// By its long name. Throws nb::python_error.
+DType dtype_named(nb::handle name);
+
 // A str as UTF-8 that lives as long as it does.
 const char* borrow_utf8(nb::handle text);
 

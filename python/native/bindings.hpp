@@ -19,6 +19,7 @@ void bind_machine(nb::module_& module);
 void bind_op(nb::module_& module);
 void bind_plugin(nb::module_& module);
 void bind_variants(nb::module_& module);
+void bind_xla(nb::module_& module);
 
 // Text crosses in the file system's encoding, so that any path survives.
 std::string to_text(nb::handle text_or_path);
@@ -30,6 +31,9 @@ Device to_device(nb::handle pair);
 
 // From an int.
 void* to_pointer(nb::handle address);
+
+// From a bool, an int or a float.
+nb::object from_scalar(const archload_value& value);
 
 // An archload.Report.
 nb::object from_report(const Report& report);

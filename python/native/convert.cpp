@@ -42,6 +42,12 @@ void* to_pointer(nb::handle address) {
   return pointer;
 }
 
+nb::object from_scalar(const archload_value& value) {
+  if (value.tag == ARCHLOAD_VALUE_FLOAT) return nb::float_(value.as.real);
+  if (value.tag == ARCHLOAD_VALUE_INT) return nb::int_(value.as.integer);
+  return nb::bool_(value.as.integer != 0);
+}
+
 nb::object from_report(const Report& report) {
   nb::list candidates;
   for (const Candidate& candidate : report.candidates()) {

@@ -15,4 +15,5 @@ NB_MODULE(_core, module) {
   bind_op(module);
   bind_plugin(module);
   bind_variants(module);
+  bind_xla(module);
 }

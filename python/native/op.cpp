@@ -39,12 +39,6 @@ const archload_op_info* look_up(const PlacedOp& op, Device device) {
   return *info;
 }
 
-nb::object from_scalar(const archload_value& value) {
-  if (value.tag == ARCHLOAD_VALUE_FLOAT) return nb::float_(value.as.real);
-  if (value.tag == ARCHLOAD_VALUE_INT) return nb::int_(value.as.integer);
-  return nb::bool_(value.as.integer != 0);
-}
-
 class PythonCall {
  public:
   // `named` may be null.

@@ -8,7 +8,7 @@ set(of_the_bridge test_c_author.py test_compiling.py test_every_way.py test_grad
   test_lazy_tensors.py test_torch.py test_training.py)
 set(with_torch test_generate.py test_neighbors.py test_ops.py test_sglang_calls.py test_streams.py
   test_transformers.py test_tutorial.py)
-set(without_torch ${with_torch} ${of_the_bridge})
+set(without_torch ${with_torch} ${of_the_bridge} test_jax.py test_served.py)
 list(TRANSFORM without_torch PREPEND --ignore=)
 
 function(add_pytest name)
@@ -24,11 +24,14 @@ endfunction()
 add_pytest(python.package . ${without_torch})
 add_pytest(python.frameworks ${with_torch})
 add_pytest(python.pytorch ${of_the_bridge})
-# The same version of Python, with the newest PyTorch.
+add_pytest(python.jax test_jax.py)
+add_pytest(python.served test_served.py)
+# The same version of Python, with the newest frameworks.
 if(EXISTS "${ARCHLOAD_NEWEST_PYTHON}")
   block()
     set(Python_EXECUTABLE "${ARCHLOAD_NEWEST_PYTHON}")
     add_pytest(python.newest_pytorch ${of_the_bridge})
+    add_pytest(python.newest_jax test_jax.py)
   endblock()
 endif()
 
@@ -44,3 +47,11 @@ target_link_libraries(python_probe PRIVATE archload::plugin)
 # The same for those in C.
 add_library(python_c_author OBJECT EXCLUDE_FROM_ALL plugins/in_c.c plugins/calls_in_c.c)
 target_link_libraries(python_c_author PRIVATE archload::plugin)
+
+# The same for the example that needs libtorch.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import sysconfig; print(sysconfig.get_path('platlib'))"
+  OUTPUT_VARIABLE site_packages OUTPUT_STRIP_TRAILING_WHITESPACE)
+add_library(served_example OBJECT EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/examples/served/serve.cpp")
+target_compile_features(served_example PRIVATE cxx_std_20)
+target_include_directories(served_example SYSTEM PRIVATE "${site_packages}/torch/include")
+target_link_libraries(served_example PRIVATE archload::plugin)

@@ -111,7 +111,7 @@ def test_flagged_exports_are_never_written(probe, kind, flags):
 
 
 def test_an_immutable_frameworks_arrays_are_never_written(probe):
-    array = type("Array", (producers.Plain,), {"__module__": "jaxlib._jax"})()
+    array = type("Array", (producers.Plain,), {"__module__": "tensorflow.python"})()
     probe.observe(array)
     with pytest.raises(archload.InvalidArgumentError, match="'out' is read-only"):
         probe.observe(array, out=array)

@@ -88,20 +88,15 @@ def test_a_wrong_item_is_named_before_anything_is_written(returning, x):
 
 
 def test_a_framework_that_cannot_allocate_is_named(returning, x):
-    jax_array = type("Array", (producers.Plain,), {"__module__": "jaxlib._jax"})()
-    with pytest.raises(archload.InvalidArgumentError, match=r"allocate 'out'.* JAX arrays"):
-        returning.product(jax_array, jax_array)
+    immutable = type("Array", (producers.Plain,), {"__module__": "tensorflow.python"})()
+    with pytest.raises(
+        archload.InvalidArgumentError, match=r"allocate 'out'.* can never be written"
+    ):
+        returning.product(immutable, immutable)
     with pytest.raises(archload.InvalidArgumentError, match=r"'out'.* Pass the output"):
         returning.product(producers.Plain(), producers.Plain())
     with pytest.raises(archload.OutOfMemoryError, match="could not allocate 'out'"):
         returning.full(x, [2**58])
-
-
-def test_a_jax_tracer_is_named(returning, monkeypatch):
-    tracer = type("Tracer", (), {"__module__": "jax._src.core"})
-    monkeypatch.setitem(sys.modules, "jax.core", type("core", (), {"Tracer": tracer}))
-    with pytest.raises(archload.InvalidArgumentError, match=r"'x' .* JAX tracer.* jax\.jit"):
-        returning.count(tracer())
 
 
 def test_help_shows_the_signature_and_the_doc(returning):

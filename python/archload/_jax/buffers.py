@@ -1,0 +1,66 @@
+"""An op's tensors as XLA holds them.
+
+Unless jax_enable_x64 is on, JAX has no 64-bit arrays. XLA then holds an int64 as two uint32, the
+low one first, and the program sees it as an int32, as it sees any other.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from .. import _core
+
+Shape = tuple[int, ...]
+
+
+def dtype_name(dtype: Any) -> str:
+    return _core.dtype_names.get(dtype, dtype) if isinstance(dtype, str) else jnp.dtype(dtype).name
+
+
+def is_missing(dtype: str) -> bool:
+    """Whether JAX would turn it into a narrower dtype."""
+    return bool(jax.dtypes.canonicalize_dtype(dtype) != jnp.dtype(dtype))
+
+
+class Buffer(NamedTuple):
+    """A tensor's dtype and shape for the op, and the array that holds its bytes."""
+
+    dtype: str
+    shape: Shape
+    array: Any
+
+
+def holder_of(dtype: str, shape: Shape) -> jax.ShapeDtypeStruct:
+    if is_missing(dtype):
+        return jax.ShapeDtypeStruct((*shape, 2), jnp.uint32)
+    return jax.ShapeDtypeStruct(shape, jnp.dtype(dtype))
+
+
+def to_buffer(array: Any, dtype: str | None = None) -> Buffer:
+    """`dtype` is what the op made it as, if it did."""
+    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+        return Buffer("int64", (1,), jax.random.bits(array, (1, 2), jnp.uint32))
+    if dtype is None or not is_missing(dtype):
+        return Buffer(dtype_name(array.dtype), array.shape, array)
+    high = array >> 31 if dtype == "int64" else jnp.zeros_like(array)
+    return Buffer(dtype, array.shape, jnp.stack([array, high], -1).astype(jnp.uint32))
+
+
+def from_holder(holder: Any, dtype: str) -> Any:
+    if not is_missing(dtype):
+        return holder
+    return holder[..., 0].astype(jax.dtypes.canonicalize_dtype(dtype))
+
+
+def vary_together(arrays: list[Any], sources: list[Any]) -> list[Any]:
+    """Under shard_map, marks the arrays as differing between shards wherever a source does.
+
+    Any op of JAX's own does that for its operands. XLA removes this one again.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return arrays
+    anything = jnp.stack([each.ravel()[:0].astype(bool).any() for each in sources]).any()
+    return [jax.lax.select(anything, array, array) for array in arrays]
