@@ -13,8 +13,8 @@ namespace archload::host::pytorch {
 namespace {
 
 std::optional<os::SharedLibrary> loaded_part(const std::string& part) {
-  const std::optional<std::string> path =
-      os::loaded_library_path(os::by_system("libtorch_" + part + ".so", "torch_" + part + ".dll"));
+  const std::optional<std::string> path = os::loaded_library_path(
+      os::by_system("libtorch_", "torch_") + part + os::by_system(".so", ".dll"));
   return path ? std::optional(os::SharedLibrary(*path)) : std::nullopt;
 }
 

@@ -13,7 +13,7 @@ Values = tuple[Any, ...]
 Kwargs = dict[str, Any]
 Run = Callable[..., Any]  # takes one value for each argument, and returns what the op does
 
-_MISSING: Any = object()
+_MISSING: Any = ...  # a constant, which the compiler can compare
 
 
 def as_tuple(results: Any) -> Values:
@@ -63,8 +63,8 @@ class Binder:
             if self.names.index(name) < count:
                 raise self._error(f"{name!r} is given twice")
             values[self.names.index(name)] = value
-        for name, value in zip(self.names, values, strict=True):
-            if value is _MISSING:
+        for name, default in zip(self.names[count:], self.defaults[count:], strict=True):
+            if default is _MISSING and name not in kwargs:
                 raise self._error(f"{name!r} is missing")
         return tuple(values)
 

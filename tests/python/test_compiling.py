@@ -166,7 +166,7 @@ def test_numbers_that_change_need_no_new_graph(torch, device, training, compiled
         (lambda k: ops.sample(rows, top_k=k, seeds=seeds), ints),
         (lambda k: ops.top_k_renorm_probs(rows, k), ints),
         (lambda p: ops.top_p_renorm_probs(rows, p), floats),
-        (lambda scale: training.square(x, None, scale), floats),
+        (lambda scale: training.square(x, scale=scale), floats),
         (lambda factor: training.times(x, [2, factor]), floats),
     ]:
         fast = compiled(call, "inductor" if device == "cuda" else "aot_eager")

@@ -188,6 +188,31 @@ def test_what_only_running_can_tell_works_eagerly_and_is_refused_under_jit(retur
         jax.jit(returning.count)(x)
 
 
+def test_64_bit_integers_are_right_or_refused_without_x64(training, either):
+    x = jnp.ones(2)
+    assert either(lambda x: training.echo_seed(x, -5))(x).tolist() == -5
+    assert jax.vmap(lambda x: training.echo_seed(x, 7))(x).tolist() == [7, 7]
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ["rows"])
+    split = jax.sharding.PartitionSpec("rows")
+    each = jax.shard_map(
+        lambda x: training.echo_seed(x, 7)[None], mesh=mesh, in_specs=split, out_specs=split
+    )
+    assert jax.jit(each)(x).tolist() == [7, 7]
+    assert either(lambda x: ops.sample(x, seeds=np.array([3])))(
+        jnp.array([[0.0, 99]])
+    ).tolist() == [1]
+    with pytest.raises((RuntimeError, ValueError), match="'out' has a value that needs 64 bits"):
+        either(lambda x: training.echo_seed(x, 2**40 + 5))(x).block_until_ready()
+    with pytest.raises(
+        archload.InvalidArgumentError, match="'seed' has a value that needs 64 bits"
+    ):
+        training.noisy(x, np.array([2**40]))
+
+
+def test_a_python_number_can_be_differentiated(returning):
+    assert jax.grad(lambda x: returning.product(x, x))(3.0) == 6
+
+
 def test_wrong_arguments_get_our_message(returning, either):
     x = jnp.ones(3)
     with pytest.raises(

@@ -119,6 +119,23 @@ def test_a_checkpoint_draws_the_same_numbers_again(torch, training, leaf, either
     torch.testing.assert_close(x.grad * x, y)
 
 
+def test_a_selective_checkpoint_that_saves_our_ops_still_sees_their_writes(torch, training, leaf):
+    from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+
+    def scaled(x):
+        factor = torch.ones_like(x)
+        training.scale_all([factor], 6)
+        return x * factor
+
+    def contexts():
+        return create_selective_checkpoint_contexts(
+            lambda _, op, *args, **kwargs: "archload" in str(op)
+        )
+
+    checkpoint(scaled, x := leaf(1), use_reentrant=False, context_fn=contexts).backward()
+    assert x.grad.item() == 6
+
+
 @pytest.mark.parametrize("backend", [OPTIMISING, "inductor"])
 def test_calls_with_side_effects_are_all_kept_in_order(torch, ops, compiled, backend):
     def step(x, last):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +15,7 @@ from .._binding import Binder, Values, as_results
 from .._errors import InvalidArgumentError, OpFailedError, UnusableError
 from .._frameworks import dtype_name, plain_number
 from .._types import OpenPlugin
-from .buffers import to_buffer, vary_together
+from .buffers import is_missing, narrow, to_buffer, vary_together
 from .launch import Launcher
 
 # The compiled forms that one op keeps, each for other numbers or lists of other lengths.
@@ -26,7 +26,7 @@ class Slot(NamedTuple):
     """Stands for an array among the values that a compiled form is made for."""
 
     number: int
-    dtype: str | None  # what the op made it as, which JAX may have narrowed
+    dtype: str | None  # what it was before JAX had it
 
 
 def _fill(form: Any, fill: Callable[[Slot], Any]) -> Any:
@@ -75,6 +75,11 @@ class JaxOp:
         if place in binder.tensors and isinstance(value, (jax.Array, np.ndarray)):
             if place == binder.seed and value.shape == (2,) and value.dtype == np.uint32:
                 value = jax.random.wrap_key_data(value)  # from jax.random.PRNGKey
+            if isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+                dtype = value.dtype.name
+                value = (
+                    narrow(value, partial(binder.refusal, place)) if is_missing(dtype) else value
+                )
             arrays.append(value if isinstance(value, jax.Array) else jnp.asarray(value))
             return Slot(len(arrays) - 1, dtype)
         if isinstance(value, jax.core.Tracer):
@@ -94,7 +99,7 @@ class JaxOp:
 
         @jax.custom_vjp  # type: ignore[untyped-decorator]
         def run(*arrays: Any) -> list[Any]:
-            return self._launcher.run(self._with_buffers(form, arrays))
+            return self._launcher.run(self._with_buffers(form, [*map(jnp.asarray, arrays)]))
 
         def forward(*primals: Any) -> Any:
             arrays = [primal.value for primal in primals]
@@ -104,7 +109,10 @@ class JaxOp:
             return results, (arrays, results, needed)
 
         def backward(saved: Any, incoming: list[Any]) -> Values:
-            arrays, results, needed = saved
+            arrays, results, needed = jax.tree.map(jnp.asarray, saved)  # JAX may have kept numbers
+            incoming = jax.tree.map(
+                lambda each: jnp.asarray(each) if isinstance(each, float) else each, incoming
+            )
             return self._gradients(form, arrays, results, needed, incoming)
 
         run.defvjp(forward, backward, symbolic_zeros=True)
@@ -144,6 +152,8 @@ class JaxOp:
                 arguments[at] = after.get(place, values[place])
                 if place in made:
                     dtypes[at] = made[place][0]
+                elif isinstance(form[place], Slot):
+                    dtypes[at] = form[place].dtype
             elif role == "incoming":
                 gradient = incoming[binder.outputs.index(place)]
                 is_zero = isinstance(gradient, SymbolicZero)

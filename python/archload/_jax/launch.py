@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import threading
+from functools import partial
 from typing import Any
 
 import jax
@@ -96,8 +97,7 @@ class Launcher:
         known = {place: each for place, each in types.items() if place not in self._deferred}
         with _asking:
             while True:
-                key, results = self._launch(values, known, False)
-                answer = _core.xla_take_answer(key)
+                answer, results = self._launch(values, known, False)
                 if not isinstance(answer, tuple):
                     break
                 place = self._binder.outputs[answer[0]]
@@ -108,7 +108,8 @@ class Launcher:
 
     def _launch(
         self, values: Values, made: dict[int, tuple[str, Shape]], is_traceable: bool
-    ) -> tuple[int, list[Any]]:
+    ) -> tuple[Any, list[Any]]:
+        """The answer of a call that is not traceable, and the results unless it stopped early."""
         binder = self._binder
         passed = [(place, each) for place in binder.tensors for each in _buffers_in(values[place])]
         operands = [buffer.array for _, buffer in passed]
@@ -138,19 +139,23 @@ class Launcher:
             vmap_method="sequential",
             input_output_aliases=aliases,
         )(*operands, key=np.int64(key), scratch_bytes=np.int64(scratch))
+        answer = None
         if not is_traceable:
             jax.block_until_ready(holders)
+            if isinstance(answer := _core.xla_take_answer(key), tuple):
+                return answer, []
 
-        arrays = [
-            from_holder(each, dtype) for each, (dtype, _) in zip(holders, types, strict=False)
-        ]
         places = [*made, *(passed[at][0] for at in written)]
+        arrays = [
+            from_holder(holder, dtype, partial(binder.refusal, place))
+            for holder, (dtype, _), place in zip(holders, types, places, strict=False)
+        ]
         new: dict[int, Any] = {
             place: [] for place in binder.written if isinstance(values[place], list)
         }
         for place, array in zip(places, vary_together(arrays, operands), strict=True):
             new[place] = [*new[place], array] if place in new else array
-        return key, [new.get(place) for place in (*binder.outputs, *self.updated)]
+        return answer, [new.get(place) for place in (*binder.outputs, *self.updated)]
 
     def _prepare(self, others: Values, tensors: list[Any]) -> int:
         """The key depends only on what the call is, so that JAX's caches are right."""

@@ -124,6 +124,8 @@ class Kernels:
         library.impl(f"{packet}.{name}", torch.library.fallthrough_kernel, "Autograd")
         torch.library.register_fake(overload, partial(self._fake, returns), lib=library)
         torch.library.register_vmap(overload, partial(self._loop, overload, returns), lib=library)
+        if set(self._binder.written) & set(self._places(returns)):
+            private.never_skip_in_checkpoints(overload)
         # A replay would skip what these do on the host.
         waits = self._binder.info.result or any(output.is_deferred for output in self._outputs)
         if with_floats or waits or self._must_be_kept:

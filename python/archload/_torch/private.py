@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
+import torch.utils.checkpoint
 from torch._C import _autograd, _functorch
 from torch._subclasses.functional_tensor import FunctionalTensor
 
@@ -126,6 +127,11 @@ def keep_in_order(library: Any, name: str) -> None:
     from torch._library.effects import EffectType
 
     library._register_effectful_op(f"{library.ns}::{name}", EffectType.ORDERED)
+
+
+def never_skip_in_checkpoints(overload: Any) -> None:
+    """A selective checkpoint would replay only its results, and not what it writes."""
+    torch.utils.checkpoint.SAC_IGNORED_OPS.add(overload)
 
 
 def keep_out_of_cuda_graphs(overload: Any) -> None:
