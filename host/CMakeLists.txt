@@ -11,7 +11,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
 set(jit_sources jit/*.cpp)
 if(WIN32)
-  set(jit_sources jit/windows/*.cpp)
+  set(jit_sources jit/digest.cpp jit/windows/*.cpp)
 endif()
 file(GLOB core_sources CONFIGURE_DEPENDS base/*.cpp os/*.cpp os/${system}/*.cpp
   declarations/*.cpp binary/*.cpp
