@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from . import _plugin, _sglang
+from ._frameworks import is_jax_array
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -319,6 +320,8 @@ def store_cache(
         _sglang.require_row_bytes("row_bytes", row_bytes, k)
         _sglang.require_row_bytes("v_row_bytes", v_row_bytes, v)
     if 0 < size_limit < k_cache.shape[0]:
+        if is_jax_array(k_cache):  # whose slice is a copy
+            _sglang.refuse("store_cache", size_limit=size_limit)
         k_cache, v_cache = k_cache[:size_limit], v_cache[:size_limit]  # type: ignore[index]
     return _ops["store_cache"](k, v, k_cache, v_cache, indices, reserved_skip_index, enable_pdl)
 

@@ -76,6 +76,13 @@ def test_written_arguments_come_back_and_the_old_ones_stay(returning, either):
     assert a.tolist() == [1, 1]
 
 
+def test_the_functions_of_archload_ops_return_what_they_write():
+    x, residual = ops.fused_add_rmsnorm(jnp.ones((1, 4)), jnp.ones((1, 4)), jnp.full(4, 3.0), 0.0)
+    assert (x.tolist(), residual.tolist()) == ([[3] * 4], [[2] * 4])
+    with pytest.raises(archload.InvalidArgumentError, match="'size_limit'"):
+        ops.store_cache(x, x, jnp.ones((8, 4)), jnp.ones((8, 4)), jnp.array([1]), size_limit=4)
+
+
 def test_a_donated_argument_is_written_in_place(anywhere):
     def store(k, k_cache, v_cache):
         return ops.plugin.store_cache(k, k, k_cache, v_cache, jnp.array([3]))
