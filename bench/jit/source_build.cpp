@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "cuda/driver.hpp"
+#include "cuda/names.hpp"
 #include "host/paired.hpp"
 #include "jit/toolchains.hpp"
 #include "load/plugin.hpp"
