@@ -28,6 +28,6 @@ def test_the_tutorial_ends_with_a_trained_model(torch, tmp_path, monkeypatch):
     names = {"__name__": __name__}
     exec("\n".join(blocks("python")), names)
     assert names["loss"] < 0.01
-    assert "archload_my_plugin.swish" in str(names["exported"].graph)
+    assert re.search(r"archload_my_plugin_[0-9a-f]{12}\.swish", str(names["exported"].graph))
     verdict = "Passed: 2 examples" if torch.cuda.is_available() else "No kernel ran"
     assert verdict in run(*verify).stdout
