@@ -19,8 +19,9 @@ void use_cxx(const archload::Plugin& plugin) {
   plugin.load(cpu);
   CHECK(plugin.report(cpu).chosen()->verdict == "ok");
   CHECK(!plugin.explain("sm90", "12.8").chosen());
-  CHECK(archload::inspect(plugin.report(cpu).chosen()->path).find("\"abi\": 1") !=
-        std::string::npos);
+  const std::string path = plugin.report(cpu).chosen()->path;
+  const bool is_first = path.find("/first/released") != std::string::npos;
+  CHECK(archload::inspect(path).find(is_first ? "\"abi\": 1" : "\"abi\": 3") != std::string::npos);
   const auto [name, schema] = plugin.ops().at(0);
   CHECK(schema ==
         "mix(Tensor! out, Tensor input, float factor=2, int offset=0, bool flag=False, str "
