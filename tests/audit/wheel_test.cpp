@@ -238,7 +238,8 @@ TEST_F(AuditWheel, RefusesSizesPastItsLimits) {
   EXPECT_MENTIONS(refusal(100), "larger than the archive declares");
   for (const char* name : {"b.so", "c.so", "d.so", "e.so"}) entries[name] = "text";
   EXPECT_MENTIONS(refusal(3'900'000'000), "limit of 16.0 GB");
-  entries = {{"demo/a.so", std::string(65'000'000, 'x')}};
+  entries.clear();
+  entries["demo/a.so"].resize(65'000'000, 'x');
   EXPECT_MENTIONS(audit(pack()).error(), "200 times its own size");
 }
 
