@@ -144,6 +144,23 @@ def test_an_input_that_starts_inside_its_storage_is_written_in_place(
 
 
 @pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
+def test_a_clone_of_part_of_a_pool_keeps_its_values(torch, training, compiled, mode):
+    def write_clones(pool, part, other):
+        clones = [pool[1].clone(), part.clone(), other.clone()]
+        training.scale_all([clones[0], clones[1], clones[2][1]], 2)
+        return clones
+
+    def outcome(function):
+        pool, *others = (torch.arange(24.0, dtype=torch.float64).view(3, 2, 4) for _ in range(3))
+        return function(pool, others[0][1], others[1][2]), pool, others
+
+    with getattr(torch, mode)():
+        torch.testing.assert_close(
+            outcome(compiled(write_clones, "inductor")), outcome(write_clones)
+        )
+
+
+@pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
 def test_views_that_are_taken_inside_are_not_copied(torch, training, compiled, mode):
     fast = compiled(
         lambda pool: training.add_to_both(pool[0], pool[1], pool.new_empty(4)), "inductor"

@@ -24,11 +24,14 @@ def _would_be_misplaced(written: torch.Tensor) -> bool:
     """Whether Inductor could have the op write other memory than this.
 
     It counts twice the offset of a graph's input, such as `pool[1]`: when the op writes a view of
-    that input, and before 2.16 also when it copies the input.
+    that input, and before 2.16 also when it copies the input. It also drops a clone of such a
+    tensor, and then forgets the offset.
     """
     base = private.base_while_compiling(written)
-    if base is None or base.storage_offset() == 0:
+    if base is None:
         return False
+    if base.storage_offset() == 0:
+        return any(each.storage_offset() != 0 for each in private.stand_ins_while_compiling(base))
     return base is not written or _PLACES_INPUTS_WRONGLY
 
 
