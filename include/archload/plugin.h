@@ -12,8 +12,10 @@
  * - A plugin has the version of its headers, and a host serves every one up to its own. */
 #define ARCHLOAD_ABI_VERSION 3
 
-/* An op's status for CPU tensors when it has only kernels. */
-enum { ARCHLOAD_NO_CPU_CODE = 64 };
+enum {
+  ARCHLOAD_NO_CPU_CODE = 64, /* an op's status for CPU tensors when it has only kernels */
+  ARCHLOAD_DECLINED = 65     /* from `accepts`: the next variant that has the op gets the call */
+};
 
 #ifdef __cplusplus
 extern "C" {
@@ -63,6 +65,10 @@ typedef struct archload_op_def {
   archload_op_fn call;
   archload_scratch_fn scratch;      /* optional */
   const archload_example* examples; /* optional */
+  /* Set this if, and only if, the op has ARCHLOAD_DECLARE_DECLINES. It is asked before `scratch`
+   * and `call`, and touches no tensor's data. To decline, it gives `set_error` the reason and
+   * returns ARCHLOAD_DECLINED. */
+  archload_op_fn accepts;
 } archload_op_def;
 
 /* Owned by the plugin, with all that it points to, for the life of the process. */
@@ -149,5 +155,6 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
   ARCHLOAD_DECLARE(variable, "backward", op, backward_op)
 #define ARCHLOAD_DECLARE_DOC(variable, op, text) ARCHLOAD_DECLARE(variable, "doc", op, text)
 #define ARCHLOAD_DECLARE_GPU_ONLY(variable, op) ARCHLOAD_DECLARE(variable, "gpu_only", op, "")
+#define ARCHLOAD_DECLARE_DECLINES(variable, op) ARCHLOAD_DECLARE(variable, "declines", op, "")
 
 #endif /* ARCHLOAD_PLUGIN_H_ */

@@ -82,6 +82,13 @@
   [[maybe_unused]] static const auto archload_scratch_##op = archload_op_##op.def.scratch = \
       ::archload::detail::call_sizer<&sizer, archload_signature_##op>;
 
+// `why_not` has the op's parameters, and is asked before each call. It returns nullptr, or a reason
+// such as "k is no multiple of 64". Then the next variant that has the op gets the call.
+#define ARCHLOAD_DECLINES(op, why_not)                                                      \
+  ARCHLOAD_RECORD_(declines, op, "")                                                        \
+  [[maybe_unused]] static const auto archload_accepts_##op = archload_op_##op.def.accepts = \
+      ::archload::detail::call_why_not<&why_not, archload_signature_##op>;
+
 // `State* function(const Context&)` runs once for each device. The state is never freed.
 #define ARCHLOAD_INIT(function)                                                          \
   [[maybe_unused]] static const auto archload_init = ::archload::detail::registry.init = \

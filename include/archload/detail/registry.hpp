@@ -92,6 +92,19 @@ archload_status call_sizer(const archload_frame* frame, uint64_t* bytes) noexcep
   });
 }
 
+template <auto kWhyNot, const auto& kSignature>
+archload_status call_why_not(const archload_frame* frame) noexcept {
+  using Result = decltype(detail::apply(kWhyNot, kSignature, frame));
+  static_assert(kSame<Result, const char*>,
+                "the function of ARCHLOAD_DECLINES returns const char*: a reason, or nullptr");
+  const char* reason = nullptr;
+  const archload_status status =
+      guarded(frame, [&] { reason = detail::apply(kWhyNot, kSignature, frame); });
+  if (reason == nullptr) return status;
+  frame->set_error(frame, reason);
+  return ARCHLOAD_DECLINED;
+}
+
 template <auto kInit>
 archload_status call_init(const archload_frame* frame, void** state) noexcept {
   return on_device(frame, [frame, state] { *state = kInit(Context(frame)); });
@@ -114,7 +127,8 @@ ARCHLOAD_HIDDEN_ inline Registry registry{};
 
 struct ARCHLOAD_HIDDEN_ RegisteredOp {
   RegisteredOp(const char* record, archload_op_fn call) noexcept
-      : def{sizeof(archload_op_def), record, call, nullptr, nullptr}, older(registry.newest_op) {
+      : def{sizeof(archload_op_def), record, call, nullptr, nullptr, nullptr},
+        older(registry.newest_op) {
     registry.newest_op = this;
     ++registry.op_count;
   }
