@@ -144,11 +144,12 @@ def test_an_input_that_starts_inside_its_storage_is_written_in_place(
 
 
 @pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
-def test_a_clone_of_part_of_a_pool_keeps_its_values(torch, training, compiled, mode):
+def test_a_copy_that_the_compiler_drops_keeps_its_values(torch, training, compiled, mode):
     def write_clones(pool, part, other):
-        clones = [pool[1].clone(), part.clone(), other.clone()]
-        training.scale_all([clones[0], clones[1], clones[2][1]], 2)
-        return clones
+        whole = [pool[1].clone(), part.clone(), part * 1]
+        sliced = [other.clone(), other + 0, other * torch.ones_like(other), pool[:, 0] / 1]
+        training.scale_all(whole + [each[1] for each in sliced], 2)
+        return [each + 5 for each in whole + sliced], whole[0]
 
     def outcome(function):
         pool, *others = (torch.arange(24.0, dtype=torch.float64).view(3, 2, 4) for _ in range(3))
@@ -162,9 +163,12 @@ def test_a_clone_of_part_of_a_pool_keeps_its_values(torch, training, compiled, m
 
 @pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
 def test_views_that_are_taken_inside_are_not_copied(torch, training, compiled, mode):
-    fast = compiled(
-        lambda pool: training.add_to_both(pool[0], pool[1], pool.new_empty(4)), "inductor"
-    )
+    def write(pool):
+        training.add_to_both(pool[0], pool[1], pool.new_empty(4))
+        training.scale_all([column := pool[:, 1].contiguous(), (made := pool.exp())[1]], 2)
+        return column, made
+
+    fast = compiled(write, "inductor")
     with getattr(torch, mode)():
         fast(pool := torch.ones(2, 4, dtype=torch.float64))
         with torch.profiler.profile() as profile:

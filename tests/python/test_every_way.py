@@ -63,6 +63,8 @@ def run(ops, steps, inputs):
             wide = torch.cat([x, y], 1)
             is_split = kind == "split" and not is_reference
             live += wide.split(SIZE, 1) if is_split else [wide[:, :SIZE], wide[:, SIZE:]]
+        elif kind == "copy":
+            live.append([x.clone(), x * 1, x + 0][c % 3])
         elif kind == "multiply":
             live.append(x.clone() * y.clone() if is_reference else x * y)
         elif kind == "square":
@@ -79,7 +81,7 @@ def run(ops, steps, inputs):
             ops.scale_all([x, y], 0.5)
         else:
             live.append(ops.sum_all([x, y, live[c]]))
-    return tuple(tensor * 1 for tensor in live)
+    return tuple(-tensor for tensor in live)  # Inductor would return `tensor * 1` as an alias
 
 
 def make_inputs(seed):
@@ -100,7 +102,8 @@ def make_steps(seed):
     """One call may get a tensor twice, but never writes one that it also gets transposed."""
     choose = random.Random(seed)
     memory = [(place, False) for place in range(4)]  # whose it is, and whether it is transposed
-    reading = ["transpose", "split", "slices", "multiply", "square", "square", "times", "sum_all"]
+    plain = ["transpose", "split", "slices", "copy", "multiply"]
+    reading = [*plain, "square", "square", "times", "sum_all"]
     writing = ["square_into", "twice", "add_to_both", "scale_all"]
     steps = []
     while len(steps) < 6:

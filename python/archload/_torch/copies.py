@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -20,19 +21,56 @@ torch.library.register_fake("archload_copies::copy", partial(torch.empty_like), 
 _PLACES_INPUTS_WRONGLY = torch.__version__ < "2.16"
 
 
+def _surely_equal(a: Any, b: Any) -> bool:
+    """Of sizes that may be symbolic, without tying the graph to their values."""
+    from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+    return bool(statically_known_true(sym_eq(a, b)))
+
+
+def _replacements(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+    """What Inductor might use in its place, once it finds that `clone` or `* 1` changes nothing.
+
+    Each release finds more such steps, so this takes every source with as many elements.
+    """
+    waiting, seen = [private.node_while_compiling(tensor)], set()
+    while waiting:
+        node = waiting.pop()
+        for source in node.all_input_nodes if node else ():
+            value = source.meta.get("val")
+            if source in seen or not isinstance(value, torch.Tensor):
+                continue
+            is_rearranged = node.target is torch.ops.aten.clone.default and not _surely_equal(
+                value.stride(), node.meta["val"].stride()
+            )
+            if _surely_equal(value.numel(), tensor.numel()) and not is_rearranged:
+                seen.add(source)
+                waiting.append(source)
+                yield value
+
+
 def _would_be_misplaced(written: torch.Tensor) -> bool:
     """Whether Inductor could have the op write other memory than this.
 
     It counts twice the offset of a graph's input, such as `pool[1]`: when the op writes a view of
-    that input, and before 2.16 also when it copies the input. It also drops a clone of such a
-    tensor, and then forgets the offset.
+    that input, and before 2.16 also when it copies the input. And where it replaces a tensor, it
+    keeps the old one's offset and strides.
     """
     base = private.base_while_compiling(written)
     if base is None:
         return False
-    if base.storage_offset() == 0:
-        return any(each.storage_offset() != 0 for each in private.stand_ins_while_compiling(base))
-    return base is not written or _PLACES_INPUTS_WRONGLY
+    is_view = base is not written
+    if base.storage_offset() != 0:
+        return is_view or _PLACES_INPUTS_WRONGLY
+    return any(
+        not _surely_equal(other.storage_offset(), 0)
+        or (
+            is_view
+            and _surely_equal(other.shape, base.shape)
+            and not _surely_equal(other.stride(), base.stride())
+        )
+        for other in _replacements(base)
+    )
 
 
 def _needs_copy(binder: Binder, place: int, tensor: torch.Tensor) -> bool:

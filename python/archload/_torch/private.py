@@ -95,20 +95,13 @@ def base_while_compiling(tensor: torch.Tensor) -> torch.Tensor | None:
     return tensor if base is None else base
 
 
-def stand_ins_while_compiling(tensor: FunctionalTensor) -> Iterator[torch.Tensor]:
-    """What Inductor may use in its place, such as the tensor that it is a clone of."""
-    from torch._inductor.fx_passes.post_grad import noop_registry, same_meta
+def node_while_compiling(tensor: FunctionalTensor) -> torch.fx.Node | None:
+    """What makes it in the graph that is being traced."""
     from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 
     mode = get_proxy_mode()
     slot = mode and get_proxy_slot(tensor.from_functional(), mode.tracer, None)
-    node = slot and slot.proxy.node
-    while node and node.target in noop_registry:
-        place = noop_registry[node.target][1]  # not a number for cat, whose source is in a list
-        source = node.args[place] if isinstance(place, int) else node.all_input_nodes[0]
-        if not isinstance(source, torch.fx.Node) or not same_meta(node, source):
-            return
-        yield (node := source).meta["val"]
+    return slot.proxy.node if slot else None
 
 
 def most_views_of(base: torch.Tensor) -> int:
