@@ -18,10 +18,14 @@
 extern "C" {
 #endif
 
+/* An opened plugin, which archload_close frees. */
 typedef struct archload_plugin archload_plugin;
+/* An op of a plugin, by name. */
 typedef struct archload_op archload_op;
+/* Every candidate in search order, each with its verdict, and the one chosen. */
 typedef struct archload_report archload_report;
 
+/* The host's version, such as "0.2.0". */
 ARCHLOAD_API const char* archload_version(void);
 
 /* Frees a string that a function returned through a `char**`. */
@@ -40,6 +44,7 @@ ARCHLOAD_API archload_report* archload_last_report(void);
 
 /* ---- Opening and loading ---- */
 
+/* The values of a switch among the options. */
 enum { ARCHLOAD_OFF = -1, ARCHLOAD_FROM_ENVIRONMENT = 0, ARCHLOAD_ON = 1 };
 
 /* A plugin to compile on first use, instead of searching for one. */
@@ -51,6 +56,7 @@ typedef struct archload_sources {
   const char* const* libraries;
 } archload_sources;
 
+/* How a variant is chosen. What is left at zero comes from the environment. */
 typedef struct archload_options {
   uint32_t size;
   int32_t precise;                  /* ARCHLOAD_ON: never fast math. The environment can also ask */
@@ -81,10 +87,12 @@ ARCHLOAD_API archload_status archload_load(const archload_plugin* plugin, archlo
  * thread or process. A result other than 0 stops the compiler and fails the load with
  * ARCHLOAD_INTERRUPTED; the next load starts afresh. NULL removes it. */
 typedef int32_t (*archload_interrupt_check)(void* context);
+/* Sets that function for the whole process. */
 ARCHLOAD_API void archload_set_interrupt_check(archload_interrupt_check check, void* context);
 
 /* ---- Reports ---- */
 
+/* A file that might serve a device, and the verdict on it. */
 typedef struct archload_candidate {
   uint32_t size;
   const char* path;
@@ -103,18 +111,21 @@ ARCHLOAD_API archload_status archload_get_report(const archload_plugin* plugin,
 ARCHLOAD_API archload_status archload_explain(const archload_plugin* plugin, const char* gpu,
                                               const char* driver, archload_report** report);
 
-/* What these return belongs to the report. */
+/* The text to show to a user. It belongs to the report. */
 ARCHLOAD_API const char* archload_report_text(const archload_report* report);
+/* What `archload explain --json` prints. It belongs to the report. */
 ARCHLOAD_API const char* archload_report_json(const archload_report* report);
-/* NULL if none was chosen. */
+/* The candidate that won, or NULL. It belongs to the report. */
 ARCHLOAD_API const archload_candidate* archload_report_chosen(const archload_report* report);
-/* NULL past the last one. */
+/* A candidate by its place in the search, or NULL past the last. It belongs to the report. */
 ARCHLOAD_API const archload_candidate* archload_report_candidate(const archload_report* report,
                                                                  size_t index);
+/* Frees the report, with its texts and candidates. */
 ARCHLOAD_API void archload_report_free(archload_report* report);
 
 /* ---- Ops ---- */
 
+/* One argument of an op. */
 typedef struct archload_arg_info {
   uint32_t size;
   uint32_t tag;
@@ -135,6 +146,7 @@ typedef struct archload_output_info {
   int32_t by_default; /* a tensor that the caller passes may have another dtype or shape */
 } archload_output_info;
 
+/* An op as its plugin declares it. */
 typedef struct archload_op_info {
   uint32_t size;
   const char* name;
@@ -163,6 +175,7 @@ ARCHLOAD_API archload_status archload_list_ops(const archload_plugin* plugin,
 ARCHLOAD_API archload_status archload_get_op(const archload_plugin* plugin, const char* name,
                                              const archload_op** op);
 
+/* Where and how one call runs. */
 typedef struct archload_call_options {
   uint32_t size;
   uint32_t keyword_count;      /* how many of the last arguments are passed by name */
@@ -181,6 +194,7 @@ typedef struct archload_call_options {
 ARCHLOAD_API archload_status archload_call(const archload_op* op, const archload_value* args,
                                            size_t arg_count, const archload_call_options* options);
 
+/* Gives memory for the outputs that a caller leaves out. */
 typedef struct archload_allocator {
   uint32_t size;
   /* Sets `tensor->data` to memory for the op's output number `index`. The host has filled in the
@@ -218,6 +232,7 @@ ARCHLOAD_API archload_status archload_register_in_pytorch(const archload_plugin*
 
 /* ---- Python extension modules ---- */
 
+/* What only the interpreter knows about a module's files. */
 typedef struct archload_python_options {
   uint32_t size;
   const char* const* suffixes; /* of a module's files, best first: ".abi3.so", ".so", ".py" */
@@ -249,6 +264,7 @@ ARCHLOAD_API archload_status archload_find_variant(const char* name,
 /* The names of the plugins that a search with these options finds, sorted. Runs none of their code.
  * The list ends with NULL, and goes to archload_free_list. `options` may be NULL. */
 ARCHLOAD_API archload_status archload_list_plugins(const archload_options* options, char*** names);
+/* Frees what archload_list_plugins returned. */
 ARCHLOAD_API void archload_free_list(char** names);
 
 /* ---- The machine ---- */
@@ -259,6 +275,7 @@ ARCHLOAD_API archload_status archload_gpu_count(int32_t* count);
 /* A GPU's compute capability, such as 9 and 0. */
 ARCHLOAD_API archload_status archload_gpu_capability(int32_t index, int32_t* major, int32_t* minor);
 
+/* Which copy of a CUDA library is wanted. */
 typedef struct archload_find_options {
   uint32_t size;
   int32_t cuda_major; /* 0: the newest that the driver can run */
@@ -278,8 +295,10 @@ ARCHLOAD_API archload_status archload_inspect(const char* path, char** json);
 
 /* ---- Logging ---- */
 
+/* Fallbacks and builds are warnings. Each step of a search is a debug message. */
 enum { ARCHLOAD_LOG_OFF = 0, ARCHLOAD_LOG_WARN = 1, ARCHLOAD_LOG_DEBUG = 2 };
 
+/* Gets each message with its level. */
 typedef void (*archload_log_sink)(void* context, int32_t level, const char* message);
 
 /* Replaces standard error as the place for messages; NULL restores it. A sink can be called from

@@ -39,6 +39,7 @@ struct Options {
   Sources sources;
 };
 
+// An op as its plugin declares it.
 struct OpInfo {
   std::string name;
   std::string schema;
@@ -49,19 +50,21 @@ class Call {
  public:
   explicit Call(const archload_op* op) : op_(op) { options_.size = sizeof options_; }
 
+  // The same call on a cudaStream_t. Without this, it runs on the default stream.
   Call on(void* stream) const {
     Call call = *this;
     call.options_.stream = stream;
     return call;
   }
 
-  // Needed when the op has no tensors, or they are on different devices.
+  // The same call on a device, for an op without tensors or with tensors on several devices.
   Call on(Device device) const {
     Call call = *this;
     call.options_.device = device;
     return call;
   }
 
+  // For an op that needs scratch memory, which must be on its device.
   Call with_scratch(void* memory, uint64_t bytes) const {
     Call call = *this;
     call.options_.scratch = memory;
@@ -92,6 +95,7 @@ class Call {
     };
   }
 
+  // How much scratch memory a call with these arguments needs.
   template <class... Args>
   uint64_t scratch_bytes(const Args&... args) const {
     uint64_t bytes = 0;
@@ -103,6 +107,7 @@ class Call {
     return bytes;
   }
 
+  // For the C API.
   const archload_op* handle() const { return op_; }
 
  private:
@@ -129,6 +134,7 @@ class Op : public Call {
   std::shared_ptr<archload_plugin> plugin_;
 };
 
+// A named set of ops, from `open`. `Device{}` stands for GPU 0, or the CPU if there is none.
 class Plugin {
  public:
   // Takes ownership.
@@ -159,6 +165,7 @@ class Plugin {
   // An optional warm-up, as before graph capture.
   void load(Device device) const { throw_if_failed(try_load(device)); }
 
+  // As `load`, but returns a status instead of throwing.
   [[nodiscard]] archload_status try_load(Device device) const noexcept {
     return archload_load(handle(), device);
   }
@@ -172,6 +179,7 @@ class Plugin {
     return all;
   }
 
+  // Nothing is loaded, so a wrong name fails when it is called.
   Op op(const std::string& name) const {
     const archload_op* op = nullptr;
     throw_if_failed(archload_get_op(handle(), name.c_str(), &op));
@@ -183,6 +191,7 @@ class Plugin {
     throw_if_failed(archload_register_in_pytorch(handle(), name_space.c_str()));
   }
 
+  // For the C API.
   const archload_plugin* handle() const { return handle_.get(); }
 
  private:
@@ -281,23 +290,27 @@ inline int gpu_count() {
   return count;
 }
 
+// A GPU's compute capability, such as 9 and 0.
 struct Capability {
   int32_t major = 0;
   int32_t minor = 0;
 };
 
+// `index` is CUDA's number for the GPU.
 inline Capability gpu_capability(int index) {
   Capability capability;
   throw_if_failed(archload_gpu_capability(index, &capability.major, &capability.minor));
   return capability;
 }
 
+// Which copy of a CUDA library is wanted.
 struct FindOptions {
   int cuda_major = 0;  // 0: the newest that the driver can run
   std::vector<std::string> site_packages;
   bool load = false;  // also load it, with what it needs
 };
 
+// Where a CUDA library is, and which step of the search found it.
 struct CudaLibrary {
   std::string path;
   std::string found_via;

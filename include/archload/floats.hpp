@@ -85,6 +85,7 @@ struct NarrowFloat {
   }
 };
 
+// Each has the bits of CUDA's and PyTorch's type of that name.
 using Float16 = NarrowFloat<uint16_t, 5, 10>;
 using BFloat16 = NarrowFloat<uint16_t, 8, 7>;
 using Float8E4M3 = NarrowFloat<uint8_t, 4, 3, false>;

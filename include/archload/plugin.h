@@ -12,6 +12,7 @@
  * - A plugin has the version of its headers, and a host serves every one up to its own. */
 #define ARCHLOAD_ABI_VERSION 3
 
+/* Further statuses, which only pass from a plugin to the host. */
 enum {
   ARCHLOAD_NO_CPU_CODE = 64, /* an op's status for CPU tensors when it has only kernels */
   ARCHLOAD_DECLINED = 65     /* from `accepts`: the next variant that has the op gets the call */
@@ -44,9 +45,11 @@ typedef struct archload_frame {
                                      const archload_tensor** tensor);
 } archload_frame;
 
-/* Plugin functions are re-entrant, and never throw, abort or exit. */
+/* Runs an op. Like all of a plugin's functions, it is re-entrant and never throws or exits. */
 typedef archload_status (*archload_op_fn)(const archload_frame* frame);
+/* Says how much scratch memory the call needs. */
 typedef archload_status (*archload_scratch_fn)(const archload_frame* frame, uint64_t* bytes);
+/* Makes the state that calls on the frame's device will get. */
 typedef archload_status (*archload_init_fn)(const archload_frame* frame, void** state);
 
 /* Inputs on which `archload verify` compares the variants. */
@@ -59,6 +62,7 @@ typedef struct archload_example {
   const struct archload_example* next; /* the op's next example, or NULL */
 } archload_example;
 
+/* One op's schema and functions. */
 typedef struct archload_op_def {
   uint32_t size;
   const char* record; /* declared with ARCHLOAD_DECLARE_OP */
@@ -92,6 +96,7 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
  * table points to each record, so the linker keeps them. */
 
 #define ARCHLOAD_TEXT_(tokens) #tokens
+/* A macro's value as a string. */
 #define ARCHLOAD_TEXT(macro) ARCHLOAD_TEXT_(macro)
 
 #if defined(__CUDACC__) && !defined(ARCHLOAD_WITH_CUDA)
@@ -129,6 +134,7 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
 #endif
 
 /* clang-format off */
+/* Once in a plugin. `name` is the one that applications open. */
 #define ARCHLOAD_DECLARE_MANIFEST(variable, name, version)  \
   ARCHLOAD_IN_MANIFEST static const char variable[] =       \
       "name=" name "\0"                                     \
@@ -149,12 +155,17 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
  * keys. */
 #define ARCHLOAD_DECLARE(variable, key, op, value) \
   ARCHLOAD_IN_MANIFEST static const char variable[] = key "=" op ":" value
+/* As ARCHLOAD_RETURNS in C++. */
 #define ARCHLOAD_DECLARE_RETURNS(variable, op, outputs) \
   ARCHLOAD_DECLARE(variable, "returns", op, outputs)
+/* As ARCHLOAD_BACKWARD in C++. */
 #define ARCHLOAD_DECLARE_BACKWARD(variable, op, backward_op) \
   ARCHLOAD_DECLARE(variable, "backward", op, backward_op)
+/* As ARCHLOAD_DOC in C++. */
 #define ARCHLOAD_DECLARE_DOC(variable, op, text) ARCHLOAD_DECLARE(variable, "doc", op, text)
+/* As ARCHLOAD_GPU_ONLY in C++. */
 #define ARCHLOAD_DECLARE_GPU_ONLY(variable, op) ARCHLOAD_DECLARE(variable, "gpu_only", op, "")
+/* As ARCHLOAD_DECLINES in C++, for an op that has `accepts`. */
 #define ARCHLOAD_DECLARE_DECLINES(variable, op) ARCHLOAD_DECLARE(variable, "declines", op, "")
 
 #endif /* ARCHLOAD_PLUGIN_H_ */

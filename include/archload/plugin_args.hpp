@@ -63,20 +63,29 @@ class Tensor {
   Tensor() = default;
   Tensor(const archload_tensor* raw, const char* name) : raw_(raw), name_(name) {}
 
+  // The C struct behind it.
   const archload_tensor& raw() const { return *raw_; }
+  // The argument's name, for messages.
   const char* name() const { return name_; }
+  // Where its data lies.
   Device device() const { return raw_->device; }
+  // The type of its elements.
   DType dtype() const { return raw_->dtype; }
+  // The number of axes.
   int ndim() const { return raw_->ndim; }
+  // Rejects the call if there is no such axis.
   int64_t size(int axis) const { return raw_->shape[checked_axis(axis)]; }
+  // In elements. Rejects the call if there is no such axis.
   int64_t stride(int axis) const { return raw_->strides[checked_axis(axis)]; }
 
+  // The number of elements.
   int64_t numel() const {
     int64_t count = 1;
     for (int axis = 0; axis < ndim(); ++axis) count *= raw_->shape[axis];
     return count;
   }
 
+  // Whether it is row-major, without gaps.
   bool is_contiguous() const {
     int64_t expected = 1;
     for (int axis = ndim() - 1; axis >= 0; --axis) {
@@ -97,6 +106,7 @@ class Tensor {
     return true;
   }
 
+  // Its first element, whatever the dtype.
   const void* data() const { return raw_->data; }
 
   // Fails unless T is the tensor's element type.
@@ -116,22 +126,27 @@ class Tensor {
   // The same for a kernel's argument, whose parameter says what T is.
   DensePointer<Tensor> dense() const { return {*this}; }
 
+  // The shape, for messages.
   ShapeText shape_text() const { return text_of(raw_->shape, ndim()); }
 
+  // Rejects the call, with the argument's name, unless it has this dtype.
   void require_dtype(DType wanted) const {
     ARCHLOAD_REQUIRE(dtype() == wanted, "'%s' must be %s, not %s", name_, dtype_name(wanted),
                      dtype_name(dtype()));
   }
 
+  // The same for its number of axes.
   void require_ndim(int wanted) const {
     ARCHLOAD_REQUIRE(ndim() == wanted, "'%s' must be %d-dimensional, not %s", name_, wanted,
                      shape_text().text);
   }
 
+  // The same unless it is row-major, without gaps.
   void require_contiguous() const {
     ARCHLOAD_REQUIRE(is_contiguous(), "'%s' must be contiguous", name_);
   }
 
+  // The same unless it has the other's shape.
   void require_shape_of(const Tensor& other) const {
     bool same = ndim() == other.ndim();
     for (int axis = 0; same && axis < ndim(); ++axis) {
@@ -187,6 +202,7 @@ class MutableTensor : public Tensor {
  public:
   using Tensor::Tensor;
 
+  // As for a Tensor, but writable.
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the writable form of the same
   void* data() const { return raw().data; }
 
@@ -196,6 +212,7 @@ class MutableTensor : public Tensor {
     return static_cast<T*>(raw().data);
   }
 
+  // As for a Tensor, but writable.
   template <class T>
   T* dense() const {
     require_contiguous();
@@ -235,6 +252,7 @@ class DeferredTensor {
 template <class T>
 class List {
  public:
+  // For range-based loops.
   struct Iterator {
     const List* list;
     int64_t index;
@@ -247,10 +265,15 @@ class List {
   List() = default;
   List(const archload_list& raw, const char* name) : raw_(raw), name_(name) {}
 
+  // The argument's name, for messages.
   const char* name() const { return name_; }
+  // The number of items.
   int64_t size() const { return raw_.count; }
+  // Whether it has no items.
   bool empty() const { return raw_.count == 0; }
+  // For a range-based loop.
   Iterator begin() const { return {this, 0}; }
+  // Past the last item.
   Iterator end() const { return {this, size()}; }
 
   T operator[](int64_t index) const {
@@ -263,6 +286,7 @@ class List {
     }
   }
 
+  // The items of a list of numbers.
   const T* data() const {
     static_assert(!__is_class(T), "only a list of numbers is an array");
     return static_cast<const T*>(raw_.items);
@@ -273,6 +297,7 @@ class List {
   const char* name_ = "";
 };
 
+// The schema's int[], float[], Tensor[] and Tensor[]!.
 using Ints = List<int64_t>;
 using Floats = List<double>;
 using Tensors = List<Tensor>;
@@ -285,8 +310,10 @@ class Optional {
   Optional() = default;
   Optional(T value) : value_(value), present_(true) {}
 
+  // False for None.
   bool has_value() const { return present_; }
   explicit operator bool() const { return present_; }
+  // The value, or `fallback` for None.
   T value_or(T fallback) const { return present_ ? value_ : fallback; }
   const T* operator->() const { return &**this; }
 
@@ -305,10 +332,15 @@ class Context {
  public:
   explicit Context(const archload_frame* frame) : frame_(frame) {}
 
+  // The device that the call runs on.
   Device device() const { return frame_->device; }
+  // False for the CPU.
   bool on_gpu() const { return frame_->device.type == ARCHLOAD_DEVICE_CUDA; }
+  // The memory that ARCHLOAD_SCRATCH asked for, on that device.
   void* scratch() const { return frame_->scratch; }
+  // Its size, which is at least what was asked for.
   uint64_t scratch_bytes() const { return frame_->scratch_bytes; }
+  // The cudaStream_t to launch on.
   CUstream_st* stream() const { return static_cast<CUstream_st*>(frame_->stream); }
 
   // What the ARCHLOAD_INIT function returned for this device.

@@ -13,6 +13,7 @@
 
 namespace archload {
 
+// A file that might serve a device, and the verdict on it.
 struct Candidate {
   std::string path;
   std::string variant;  // its folder, such as "sm90"; empty outside a variant folder
@@ -27,15 +28,19 @@ class Report {
   // Takes ownership.
   explicit Report(archload_report* handle) : handle_(handle, archload_report_free) {}
 
+  // The text to show to a user.
   std::string text() const { return archload_report_text(handle_.get()); }
+  // What `archload explain --json` prints.
   std::string json() const { return archload_report_json(handle_.get()); }
 
+  // The candidate that won, if any did.
   std::optional<Candidate> chosen() const {
     const archload_candidate* raw = archload_report_chosen(handle_.get());
     if (raw == nullptr) return std::nullopt;
     return copy(*raw);
   }
 
+  // In the order of the search.
   std::vector<Candidate> candidates() const {
     std::vector<Candidate> all;
     while (const archload_candidate* raw = archload_report_candidate(handle_.get(), all.size())) {
@@ -69,6 +74,7 @@ class Error : public std::runtime_error {
     return {code, archload_last_error(), Report(report)};
   }
 
+  // The status that the C API returned.
   archload_status code() const { return code_; }
 
   // Present when selecting or loading failed.
@@ -79,6 +85,7 @@ class Error : public std::runtime_error {
   std::optional<Report> report_;
 };
 
+// Turns a status of the C API into an Error.
 inline void throw_if_failed(archload_status status) {
   if (status != ARCHLOAD_OK) throw Error::last(status);
 }

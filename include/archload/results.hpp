@@ -24,11 +24,14 @@ struct Output {
   std::shared_ptr<void> memory;
   TensorView view;
 
+  // The type of its elements.
   DType dtype() const { return view.raw().dtype; }
+  // The size of each axis.
   std::vector<int64_t> shape() const {
     return {view.raw().shape, view.raw().shape + view.raw().ndim};
   }
 
+  // Throws unless T is its element type.
   template <class T>
   T* data() const {
     if (dtype() != DTypeOf<T>::value) {
@@ -39,6 +42,7 @@ struct Output {
   }
 };
 
+// The outputs that a call allocated, by their places in its declaration, and its scalar.
 class Results {
  public:
   // Calls the op. An empty `allocator` serves the CPU alone.

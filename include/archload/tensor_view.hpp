@@ -19,7 +19,9 @@ class Extents {
   Extents(std::initializer_list<int64_t> values) : Extents(values.begin(), values.size()) {}
   Extents(const std::vector<int64_t>& values) : Extents(values.data(), values.size()) {}
 
+  // The number of axes.
   int size() const { return size_; }
+  // A value for each axis.
   int64_t* data() { return values_; }
 
  private:
@@ -77,7 +79,9 @@ class TensorView {
     return *this;
   }
 
+  // The C struct behind it.
   const archload_tensor& raw() const { return raw_; }
+  // As an argument for the C API.
   const archload_value& value() const { return value_; }
 
  private:

@@ -6,7 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* What a function that can fail returns. */
 typedef int32_t archload_status;
+/* The values of archload_status. */
 enum {
   ARCHLOAD_OK = 0,
   ARCHLOAD_INVALID_ARGUMENT = 1,
@@ -20,7 +22,7 @@ enum {
   ARCHLOAD_INTERRUPTED = 9
 };
 
-/* The numbers are DLPack's. A plugin only ever sees CPU and CUDA. */
+/* Types of device, by DLPack's numbers. A plugin only ever sees CPU and CUDA. */
 enum {
   ARCHLOAD_DEVICE_ANY = 0,
   ARCHLOAD_DEVICE_CPU = 1,
@@ -29,12 +31,13 @@ enum {
   ARCHLOAD_DEVICE_CUDA_MANAGED = 13 /* counts as CUDA */
 };
 
+/* The CPU or one GPU. */
 typedef struct archload_device {
   int32_t type;
   int32_t index; /* CUDA's device number; 0 for the CPU */
 } archload_device;
 
-/* The numbers are DLPack's. */
+/* The codes of archload_dtype. The numbers are DLPack's. */
 enum {
   ARCHLOAD_DTYPE_INT = 0,
   ARCHLOAD_DTYPE_UINT = 1,
@@ -50,6 +53,7 @@ enum {
   ARCHLOAD_DTYPE_FLOAT4_E2M1FN = 17
 };
 
+/* An element type: one of the codes above, its size, and how many are packed together. */
 typedef struct archload_dtype {
   uint8_t code;
   uint8_t bits;
@@ -68,6 +72,7 @@ typedef struct archload_tensor {
   uint64_t byte_offset; /* always 0 inside a plugin */
 } archload_tensor;
 
+/* The tags of archload_value. */
 enum {
   ARCHLOAD_VALUE_NONE = 0,
   ARCHLOAD_VALUE_BOOL = 1,
@@ -97,6 +102,7 @@ typedef struct archload_list {
   const void* items;
 } archload_list;
 
+/* An argument or a result of any type. The tag says which member of `as` holds it. */
 typedef struct archload_value {
   uint32_t tag;
   uint32_t flags;
@@ -110,6 +116,7 @@ typedef struct archload_value {
   } as;
 } archload_value;
 
+/* The most arguments of an op, and the most dimensions of a tensor. */
 enum { ARCHLOAD_MAX_ARGS = 48, ARCHLOAD_MAX_DIMS = 12 };
 
 #endif /* ARCHLOAD_TYPES_H_ */

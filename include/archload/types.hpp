@@ -25,12 +25,16 @@ constexpr bool operator!=(archload_dtype a, archload_dtype b) { return !(a == b)
 
 namespace archload {
 
+// The C structs, under C++ names.
 using Device = archload_device;
 using DType = archload_dtype;
 
+// The CPU, which also has pinned memory.
 constexpr Device cpu() { return {ARCHLOAD_DEVICE_CPU, 0}; }
+// A GPU by CUDA's number for it.
 constexpr Device cuda(int index = 0) { return {ARCHLOAD_DEVICE_CUDA, index}; }
 
+// The usual dtypes.
 inline constexpr DType kBool{ARCHLOAD_DTYPE_BOOL, 8, 1};
 inline constexpr DType kInt8{ARCHLOAD_DTYPE_INT, 8, 1};
 inline constexpr DType kInt16{ARCHLOAD_DTYPE_INT, 16, 1};
@@ -49,12 +53,14 @@ inline constexpr DType kFloat16{ARCHLOAD_DTYPE_FLOAT, 16, 1};
 inline constexpr DType kFloat32{ARCHLOAD_DTYPE_FLOAT, 32, 1};
 inline constexpr DType kFloat64{ARCHLOAD_DTYPE_FLOAT, 64, 1};
 
+// A dtype with its names.
 struct NamedDType {
   DType dtype;
   const char* name;
   const char* short_name;  // as example inputs spell it
 };
 
+// Every dtype that declarations and examples can name.
 inline constexpr NamedDType kNamedDTypes[] = {
     {kBool, "bool", "bool"},
     {kInt8, "int8", "i8"},
@@ -80,6 +86,7 @@ inline constexpr NamedDType kNamedDTypes[] = {
     {{ARCHLOAD_DTYPE_COMPLEX, 128, 1}, "complex128", "c128"},
 };
 
+// PyTorch's name for it, such as "bfloat16".
 constexpr const char* dtype_name(DType dtype) {
   for (const NamedDType& known : kNamedDTypes) {
     if (known.dtype == dtype) return known.name;
@@ -87,6 +94,7 @@ constexpr const char* dtype_name(DType dtype) {
   return "an unknown dtype";
 }
 
+// The size of one element.
 constexpr int64_t dtype_bytes(DType dtype) { return (dtype.bits * dtype.lanes + 7) / 8; }
 
 namespace detail {
@@ -120,6 +128,7 @@ struct DTypeOf : detail::CudaDType<T> {};
 template <class T>
 struct DTypeOf<const T> : DTypeOf<T> {};
 
+// Specialises DTypeOf. It stands in the namespace archload.
 #define ARCHLOAD_DTYPE_OF(type, dtype)    \
   template <>                             \
   struct DTypeOf<type> {                  \

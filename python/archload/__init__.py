@@ -1,7 +1,8 @@
 """Picks, checks and loads the right build of a GPU plugin for each device.
 
-ops = archload.open("common_ops")
-ops.rmsnorm(out, x, weight, eps=1e-5)
+For example:
+    ops = archload.open("common_ops")
+    ops.rmsnorm(out, x, weight, eps=1e-5)
 """
 
 import sys as _sys

@@ -33,9 +33,9 @@ class _Doc:
 
 
 class Op(NativeOp):
-    __doc__ = _Doc(
-        "An op of a plugin. Call it with its schema's arguments; the tensors pick the variant."
-    )
+    """An op of a plugin. Call it with its schema's arguments; the tensors pick the variant."""
+
+    __doc__ = _Doc(__doc__)
 
     def __init__(
         self,
@@ -70,6 +70,7 @@ class Op(NativeOp):
 
     @property
     def schema(self) -> str:
+        """Its arguments with their types and defaults, as its plugin declares them."""
         return self._plugin._info(self.name).schema
 
     @property

@@ -33,6 +33,7 @@ class _Shaped(Protocol):
 
 
 Tensor = TypeVar("Tensor", bound=_Shaped)
+"""An array of any framework."""
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 plugin = _plugin.open("common_ops")
@@ -693,4 +694,6 @@ def apply_token_bitmask_inplace(
 
 
 top_k_renorm_prob = top_k_renorm_probs
+"""Its other name in SGLang."""
 top_p_renorm_prob = top_p_renorm_probs
+"""Its other name in SGLang."""

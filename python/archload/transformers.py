@@ -24,7 +24,7 @@ from ._errors import InvalidArgumentError
 
 __all__ = ["accelerate", "kernel_mapping", "restore"]
 
-Forward = Callable[..., Any]
+_Forward = Callable[..., Any]
 
 _FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3", "Gemma", "Gemma2", "Gemma3")
 _ACTIVATIONS = {
@@ -37,7 +37,7 @@ _ACTIVATIONS = {
 _ROTATION = "apply_rotary_pos_emb"
 
 
-def _call(op: Forward, tensors: tuple[Tensor, ...], *settings: Any) -> Any:
+def _call(op: _Forward, tensors: tuple[Tensor, ...], *settings: Any) -> Any:
     """The op's result, or None if the call is one for the model's own code."""
     if is_compiling() or type(tensors[0]) is not Tensor or torch.jit.is_tracing():
         return None
@@ -49,7 +49,7 @@ def _call(op: Forward, tensors: tuple[Tensor, ...], *settings: Any) -> Any:
         return None
 
 
-def _norm(own: Forward, module: Any, x: Tensor) -> Tensor:
+def _norm(own: _Forward, module: Any, x: Tensor) -> Tensor:
     weight = module.weight
     # With an fp32 weight, the model's result is fp32 and the op's is not.
     if weight.dtype is x.dtype:
@@ -59,13 +59,13 @@ def _norm(own: Forward, module: Any, x: Tensor) -> Tensor:
     return own(module, x)
 
 
-def _gemma_norm(own: Forward, module: Any, x: Tensor) -> Tensor:
+def _gemma_norm(own: _Forward, module: Any, x: Tensor) -> Tensor:
     # Gemma 3 has transposed its heads by now.
     out = _call(ops.gemma_rmsnorm, (x.contiguous(), module.weight), module.eps)
     return own(module, x) if out is None else out
 
 
-def _mlp(own: Forward, module: Any, x: Tensor) -> Tensor:
+def _mlp(own: _Forward, module: Any, x: Tensor) -> Tensor:
     activation = module.act_fn
     name = _ACTIVATIONS.get(type(activation))
     if name is None or activation._forward_hooks or activation._forward_pre_hooks:
@@ -105,7 +105,7 @@ def _rotated(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Te
 
 
 def _rotate(
-    own: Forward, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, unsqueeze_dim: int = 1
+    own: _Forward, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, unsqueeze_dim: int = 1
 ) -> Any:
     fits = (unsqueeze_dim, q.ndim, cos.ndim, cos.dtype, sin.dtype) == (1, 4, 3, q.dtype, q.dtype)
     fits = fits and cos.shape[0] in (1, q.shape[0]) and cos.shape[-1] == q.shape[-1]
@@ -113,7 +113,7 @@ def _rotate(
     return own(q, k, cos, sin, unsqueeze_dim) if rotated is None else rotated
 
 
-def _with_our_rotation(own: Any) -> Forward:
+def _with_our_rotation(own: Any) -> _Forward:
     """The attention's own code, in which one global name means something else."""
     names = {**own.__globals__, _ROTATION: functools.partial(_rotate, own.__globals__[_ROTATION])}
     copy = FunctionType(own.__code__, names, own.__name__, own.__defaults__, own.__closure__)
@@ -149,7 +149,7 @@ def _kind_of(own_class: type[Any]) -> str | None:
 
 
 @functools.cache
-def _swapped_class(own_class: type[Any], own: Forward, kind: str) -> type[Any]:
+def _swapped_class(own_class: type[Any], own: _Forward, kind: str) -> type[Any]:
     if kind == "rotation":
         ours = _with_our_rotation(own)
     elif kind == "activation":
