@@ -2,7 +2,7 @@
 #   [EXCLUDE_LIBRARIES regex...] [COMPONENT name])
 #
 # Installs executables with the host, these plugins and the libraries that those need, as a tree
-# that can be moved. The executables find the same plugins in the build tree. docs/shipping.md has
+# that can be moved. The executables find the same plugins in the build tree. docs/applications/shipping.md has
 # the rest.
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.25)

@@ -11,7 +11,7 @@
 #   [LIBRARIES library...])
 #
 # The target NAME builds every variant, and its ARCHLOAD_VARIANTS property lists their targets,
-# which are named NAME_FOLDER, or NAME_FOLDER_TAG. docs/cmake.md has the rest.
+# which are named NAME_FOLDER, or NAME_FOLDER_TAG. docs/authors/cmake.md has the rest.
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.25)
 include("${CMAKE_CURRENT_LIST_DIR}/ArchloadCuda.cmake")

@@ -7,7 +7,7 @@
 
 namespace archload::host {
 
-// docs/abi.md has the format.
+// docs/reference/abi.md has the format.
 std::string parsed_json(const Schema& op);
 
 }  // namespace archload::host

@@ -1,4 +1,4 @@
-// The codes of an audit's problems. docs/packagers.md explains them.
+// The codes of an audit's problems. docs/packagers/audit.md explains them.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,4 @@
-// Bounds on what a wheel or a folder can make an audit do. docs/packagers.md lists them.
+// Bounds on what a wheel or a folder can make an audit do. docs/reference/security.md lists them.
 #pragma once
 
 #include <cstdint>

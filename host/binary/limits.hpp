@@ -1,4 +1,4 @@
-// Bounds on what a file can make the readers do. docs/security.md lists them.
+// Bounds on what a file can make the readers do. docs/reference/security.md lists them.
 #pragma once
 
 #include <cstdint>

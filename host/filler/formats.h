@@ -1,5 +1,5 @@
 /* What `archload split` writes for the filler to read: packs, and a note in each split library.
- * The filler and the command share this reader, so it is C. docs/split.md describes the formats. */
+ * The filler and the command share this reader, so it is C. Numbers are little-endian. */
 #ifndef ARCHLOAD_HOST_FILLER_FORMATS_H_
 #define ARCHLOAD_HOST_FILLER_FORMATS_H_
 
@@ -28,7 +28,7 @@ typedef struct {
   char magic[8];
   uint32_t version;
   uint32_t container_count;
-  char build[kIdSize]; /* of the library that it was cut from */
+  char build[kIdSize]; /* the first hex digits of the original library's SHA-256 */
   char name[kPackNameSize];
   uint64_t size;
   uint64_t checksum; /* of all that follows the header */

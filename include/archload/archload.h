@@ -160,7 +160,7 @@ typedef struct archload_op_info {
   const char* unreadable; /* why this host cannot call it, or "" */
   int32_t random;
   int32_t nondeterministic;
-  /* JSON for a framework's bridge: sizes as trees, gradients and casts. See docs/abi.md. */
+  /* JSON for a framework's bridge: sizes as trees, gradients and casts. See docs/reference/abi.md. */
   const char* parsed;
 } archload_op_info;
 

@@ -113,7 +113,7 @@ TEST(Guide, ShowsOnlyCodeThatTheseTestsBuild) {
       built += read_file(ARCHLOAD_TEST_SOURCE_DIR + folder + file);
     }
   }
-  const std::string guide = read_file(ARCHLOAD_TEST_SOURCE_DIR "/docs/authors.md");
+  const std::string guide = read_file(ARCHLOAD_TEST_SOURCE_DIR "/docs/authors/writing-ops.md");
   for (const std::string fence : {"```cpp\n", "```c\n", "```cmake\n"}) {
     EXPECT_MENTIONS(guide, fence);
     for (size_t at = guide.find(fence); at != std::string::npos; at = guide.find(fence, at + 1)) {

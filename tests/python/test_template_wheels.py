@@ -1,4 +1,4 @@
-"""The wheels of a project that `archload new` wrote."""
+"""The wheels of a project that `archload new` wrote, by the guide for packagers."""
 
 import json
 import os
@@ -8,18 +8,12 @@ from pathlib import Path
 import pytest
 
 import archload
+from guides import blocks, run_commands
 from support import run, run_python
 
 PIP = sys.executable, "-m", "pip", "--disable-pip-version-check"
 OFFLINE = "--no-index", "--no-deps"
-
-
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    pytest.importorskip("scikit_build_core")
-    folder = tmp_path_factory.mktemp("author")
-    run(archload.command_path(), "new", "fancy", cwd=folder)
-    return folder / "fancy"
+BUILD, CHECK, REPAIR, SPLIT = blocks("docs/packagers/releasing.md", "sh")
 
 
 def audit(path, *arguments):
@@ -41,10 +35,16 @@ def use(site, code, **variables):
 
 
 @pytest.fixture(scope="module")
-def fat_wheel(project):
-    found = f"-Ccmake.define.archload_DIR={archload.cmake_dir()}"
-    run(*PIP, "wheel", *OFFLINE, "--no-build-isolation", found, "-w", project / "dist", project)
-    return next(project.glob("dist/*.whl"))
+def folder(tmp_path_factory):
+    pytest.importorskip("scikit_build_core")
+    return tmp_path_factory.mktemp("packager")
+
+
+@pytest.fixture(scope="module")
+def fat_wheel(folder):
+    # The package is not installed here, so scikit-build-core would not find it by itself.
+    run_commands(BUILD, folder, archload_DIR=archload.cmake_dir(), PIP_NO_INDEX=1)
+    return next(folder.glob("dist/*.whl"))
 
 
 @pytest.fixture
@@ -63,16 +63,19 @@ print(out, fancy.ops.report("cpu").chosen.path)
     assert use(site, code).stdout.startswith(f"[1.5] {site}/fancy/lib/archload/")
 
 
-def test_it_holds_every_variant_and_passes_its_audit(fat_wheel, with_nvcc):
+def test_it_holds_every_variant_and_passes_its_audit(folder, fat_wheel, with_nvcc):
+    assert "sm90/fancy.so" in run_commands(CHECK, folder)
+    packager = blocks("README.md", "sh")[2].replace("some.whl", str(fat_wheel))
+    assert "fancy_sm90-" in run_commands(packager, folder)
     assert variants_in(fat_wheel) == {"sm90", "sm100", "generic"}
     problems = audit(fat_wheel, "--require", "sm75,sm80,sm89,sm90a,cpu")["problems"]
     # A toolkit before 12.8 cannot give sm100/ code for 10.0.
     assert [problem for problem in problems if problem["code"] != "folder-mismatch"] == []
 
 
-def test_it_splits_into_a_wheel_for_each_architecture(fat_wheel, with_nvcc, tmp_path):
-    run(archload.command_path(), "split", fat_wheel, "--optional", "--output", tmp_path / "split")
-    host = tmp_path / "split" / fat_wheel.name
+def test_it_splits_into_a_wheel_for_each_architecture(folder, fat_wheel, with_nvcc, tmp_path):
+    run_commands(REPAIR + SPLIT, folder)
+    host = next(folder.glob("split/fancy-*manylinux*"))
     others = set(host.parent.iterdir()) - {host}
     assert audit(host, *others)["selection"] == audit(fat_wheel)["selection"]
 

@@ -1,23 +1,18 @@
-"""Follows docs/tutorial.md."""
+"""Follows the guide for plugin authors."""
 
 import re
-import shlex
 
-import archload
-from support import CHECKOUT, run
+from guides import blocks, run_commands
 
-
-def blocks(language):
-    tutorial = (CHECKOUT / "docs" / "tutorial.md").read_text()
-    return re.findall(rf"```{language}\n(.*?)```", tutorial, re.DOTALL)
+GUIDE = "docs/authors/tutorial.md"
 
 
 def test_the_tutorial_ends_with_a_trained_model(torch, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    new, verify = ([archload.command_path(), *shlex.split(line)[1:]] for line in blocks("sh"))
-    run(*new)
+    new, verify = blocks(GUIDE, "sh")
+    run_commands(new, tmp_path)
     source = (tmp_path / "my_plugin" / "my_plugin.cu").read_text()
-    assert [code for code in blocks("cpp") if code not in source] == []
+    assert [code for code in blocks(GUIDE, "cpp") if code not in source] == []
 
     if not torch.cuda.is_available():
         # Inductor would spend half a minute in the C++ compiler on PyTorch's own ops.
@@ -26,8 +21,8 @@ def test_the_tutorial_ends_with_a_trained_model(torch, tmp_path, monkeypatch):
             torch, "compile", lambda *a, **k: compile_(*a, **k, backend="aot_eager")
         )
     names = {"__name__": __name__}
-    exec("\n".join(blocks("python")), names)
+    exec("\n".join(blocks(GUIDE, "python")), names)
     assert names["loss"] < 0.01
     assert re.search(r"archload_my_plugin_[0-9a-f]{12}\.swish", str(names["exported"].graph))
     verdict = "Passed: 2 examples" if torch.cuda.is_available() else "No kernel ran"
-    assert verdict in run(*verify).stdout
+    assert verdict in run_commands(verify, tmp_path)
