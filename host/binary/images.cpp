@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/text.hpp"
 #include "binary/containers.hpp"
 #include "binary/cubin.hpp"
 #include "binary/limits.hpp"
@@ -64,10 +65,24 @@ bool leads_to_container(const ObjectFile& file, uint64_t address) {
          file.bytes().read<uint32_t>(*at) == kContainerMagic;
 }
 
+// Each unit has a text "def NAME" there, in the units' order.
+void mark_device_runtime(const ObjectFile& file, std::vector<Container>& units) {
+  const std::optional<Extent> section = file.find(Part::kUnitNames);
+  if (!section || !file.bytes().holds(section->offset, section->size)) return;
+  const std::string names =
+      file.bytes().read_text(section->offset, std::min(section->size, limits::kLinkageTextBytes));
+  size_t index = 0;
+  for (const std::string& name : split(names, {"\0", 1})) {
+    if (!name.starts_with("def ") || index == units.size()) continue;
+    units[index++].is_device_runtime = name.find("_cuda_device_runtime_cu") != std::string::npos;
+  }
+}
+
 std::shared_ptr<const std::vector<Container>> read_units(const ObjectFile& file) {
   const std::optional<Extent> section = file.find(Part::kRelocatableContainers);
   if (!section) return nullptr;
   DeviceCode units = read_containers(file.bytes(), *section);
+  mark_device_runtime(file, units.containers);
   if (!units.complete) units.containers.push_back({.has_unknown_entries = true});
   return std::make_shared<const std::vector<Container>>(std::move(units.containers));
 }

@@ -50,7 +50,8 @@ struct Image {
 struct Container {
   std::vector<Image> images{};
   bool has_unknown_entries = false;
-  bool link_stub = false;  // added by linking with nvcc; holds no kernels
+  bool link_stub = false;          // added by linking with nvcc; holds no kernels
+  bool is_device_runtime = false;  // libcudadevrt's unit, which is linked only where it is used
   uint64_t offset = 0;
   uint64_t header_size = 0;
   uint64_t entries_size = 0;

@@ -15,6 +15,7 @@ enum class Part {
   kContainers,
   kWrappers,
   kRelocatableContainers,
+  kUnitNames,
   kResources,
   kRocmCode,
   kSyclCode,
@@ -23,9 +24,9 @@ enum class Part {
 
 // PE keeps the first eight characters, and has a shorter name for the manifest.
 constexpr std::string_view section_name(Part part) {
-  constexpr std::string_view kNames[] = {".nv_fatbin",        ".nvFatBinSegment", "__nv_relfatbin",
-                                         ".cask_resource",    ".hip_fatbin",      ".tgtimg",
-                                         ".archload.manifest"};
+  constexpr std::string_view kNames[] = {".nv_fatbin",     ".nvFatBinSegment",  "__nv_relfatbin",
+                                         "__nv_module_id", ".cask_resource",    ".hip_fatbin",
+                                         ".tgtimg",        ".archload.manifest"};
   return kNames[static_cast<int>(part)];
 }
 

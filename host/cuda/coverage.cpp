@@ -64,15 +64,21 @@ Coverage coverage_of(const Container& container, Version gpu, std::optional<Vers
     const auto is_missing = [&](const Container& unit) { return was_left_out(unit, gpu); };
     return std::ranges::any_of(*container.units, is_missing) ? Coverage::kPartial : own;
   }
-  // The driver's link needs every unit.
+  // The driver links the units that it has code for, and fails only if they use another.
   std::optional<Coverage> worst;
+  bool lacks_a_unit = false;
+  bool has_own_code = false;
   for (const Container& unit : *container.units) {
     if (!unit.counts()) continue;
     const Coverage coverage = coverage_by_images(unit, gpu, driver, switches);
-    if (coverage == Coverage::kNone) return own;
-    worst = std::max(worst, std::optional(coverage));
+    if (coverage == Coverage::kNone && unit.is_device_runtime) return own;
+    lacks_a_unit = lacks_a_unit || coverage == Coverage::kNone;
+    has_own_code = has_own_code || (coverage != Coverage::kNone && !unit.is_device_runtime);
+    if (coverage != Coverage::kNone) worst = std::max(worst, std::optional(coverage));
   }
-  return worst.value_or(own);
+  if (!lacks_a_unit) return worst.value_or(own);
+  if (!has_own_code) return own;
+  return worst == Coverage::kUnknown ? Coverage::kUnknown : Coverage::kPartial;
 }
 
 Coverage coverage_of(const DeviceCode& code, Version gpu, std::optional<Version> driver,

@@ -59,7 +59,7 @@ TEST_F(Formats, AGapOfZerosIsSkipped) {
   EXPECT_EQ(audited.json["files"][0]["gpus"]["sm80"], "partial");
 }
 
-TEST_F(Formats, RelocatableUnitsLendTheirPtxIfAllHaveIt) {
+TEST_F(Formats, RelocatableUnitsLendTheirPtx) {
   const auto coverage_on_sm90 = [&](const std::string& second_unit) {
     const std::string units = container({entry("sass 80", ""), entry("ptx 80", "")}) + second_unit;
     const std::string path = build_library(
@@ -72,7 +72,7 @@ TEST_F(Formats, RelocatableUnitsLendTheirPtxIfAllHaveIt) {
     return Audited(path).json["files"][0]["gpus"]["sm90"];
   };
   EXPECT_EQ(coverage_on_sm90(container({entry("ptx 86", "")})), "ptx");
-  EXPECT_EQ(coverage_on_sm90(container({entry("sass 80", "")})), "none");
+  EXPECT_EQ(coverage_on_sm90(container({entry("sass 80", "")})), "partial");
 }
 
 TEST_F(Formats, RocmCodeIsNamed) {

@@ -17,9 +17,13 @@ class Strict : public Gate {
   }
 
   // A linked container and its relocatable units.
+  // The second unit is libcudadevrt's.
   void build_linked(const Images& linked, const std::string& units) const {
+    using namespace std::string_literals;
+    const std::string names = "def _4_k_cu_k\0def _22_cuda_device_runtime_cu_1\0"s;
     build_library(root / "libops.so",
                   device_code_source({}, linked) +
+                      section_source("__nv_module_id", write_file(elsewhere / "names", names)) +
                       section_source("__nv_relfatbin", write_file(elsewhere / "units", units)));
   }
 
@@ -137,6 +141,14 @@ TEST_F(Strict, TheDriverLinksRelocatableUnitsFromSassOrPtx) {
   build_linked({"sass 80"}, container({entry("sass 90", "")}) + runtime);
   EXPECT_EQ(coverage("sm90"), "sass");
   EXPECT_MENTIONS(unmet("sm80"), "device link left out");
+  // The device runtime alone serves nothing, but a unit that lacks code may be one that is not
+  // used.
+  const std::string lacking = container({entry("sass 80", "")});
+  build_linked({"sass 80"}, lacking + runtime);
+  EXPECT_EQ(coverage("sm90"), "none");
+  build_linked({"sass 80"}, lacking + runtime + container({entry("sass 90", "")}));
+  EXPECT_EQ(coverage("sm90"), "partial");
+  EXPECT_MENTIONS(unmet("sm90"), "device link left out");
 }
 
 TEST_F(Strict, AcceptingPartialCoverageDoesNotAcceptTheUnknown) {

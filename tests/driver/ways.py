@@ -150,7 +150,7 @@ def relocatable_ways(own: str) -> list[Way]:
         "sass": sass(own),
         "sass_older": sass(OLD),
         "ptx_older": ptx(OLD),
-        "ptx_newer": ptx(NEW),
+        "sass_and_ptx_newer": f"-arch=sm_{NEW}",
         "sass_and_ptx_older": f"-arch=sm_{OLD}",
     }
     return [
