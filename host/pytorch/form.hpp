@@ -13,7 +13,7 @@ namespace archload::host::pytorch {
 struct Form {
   const Schema* op;
   bool returns_outputs;  // rather than being passed them
-  // A float64 CPU tensor replaces the floats' values. A compiled graph can vary only a tensor.
+  // A float64 tensor replaces the floats' values. A compiled graph can vary only a tensor.
   bool takes_floats;
   // A tensor that it claims to write, which ties the call to the ones before and after it.
   bool takes_order;

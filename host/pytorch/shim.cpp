@@ -44,6 +44,7 @@ Shim::Shim() {
   find(*library, "aoti_torch_library_def", define);
   find(*library, "torch_library_impl", implement);
   find(*library, "aoti_torch_delete_tensor_object", delete_tensor);
+  find(*library, "aoti_torch_copy_", copy);
   find(*library, "torch_get_mutable_data_ptr", mutable_data);
   find(*library, "torch_list_size", list_size);
   find(*library, "torch_list_get_item", list_item);

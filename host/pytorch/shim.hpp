@@ -42,6 +42,7 @@ struct Shim {
   int32_t (*define)(void* library, const char* schema);
   int32_t (*implement)(void* library, const char* name, BoxedKernel* kernel, uint64_t version);
   int32_t (*delete_tensor)(void* tensor);
+  int32_t (*copy)(void* to, void* from, int32_t non_blocking);
   int32_t (*mutable_data)(void* tensor, void** data);
   int32_t (*list_size)(void* list, size_t* size);
   int32_t (*list_item)(void* list, size_t index, Word* item);

@@ -55,14 +55,7 @@ const archload_value* StackArguments::convert() {
     named_device_ =
         shim_.device_of(static_cast<int32_t>(device_ >> 32), static_cast<int32_t>(device_));
   }
-  if (floats_) {
-    const archload_tensor floats = shim_.describe(floats_.get(), false);
-    if (floats.device != cpu() || floats.dtype != kFloat64 || floats.ndim != 1 ||
-        (floats.strides[0] != 1 && floats.shape[0] > 1)) {
-      throw ArgumentError("its floats must be a contiguous float64 vector on the CPU");
-    }
-    floats_left_ = {static_cast<const double*>(floats.data), static_cast<size_t>(floats.shape[0])};
-  }
+  if (floats_) read_floats();
   for (size_t position = 0; position < form_.op->args.size(); ++position) try {
       values_[position] = taken_[position].is_none ? archload_value{} : convert_value(position);
     } catch (const ArgumentError& error) {
@@ -70,6 +63,25 @@ const archload_value* StackArguments::convert() {
           fmt::format("'{}' cannot be passed: {}", form_.op->args[position].name, error.what()));
     }
   return values_;
+}
+
+void StackArguments::read_floats() {
+  archload_tensor floats = shim_.describe(floats_.get(), false);
+  if (floats.dtype != kFloat64 || floats.ndim != 1 ||
+      (floats.strides[0] != 1 && floats.shape[0] > 1)) {
+    throw ArgumentError("its floats must be a contiguous float64 vector");
+  }
+  // For CUDA graphs, Inductor moves a graph's numbers to the GPU, whoever is to read them.
+  if (floats.device != cpu()) {
+    floats.device = cpu();
+    OwnedTensor fetched = shim_.allocate(floats);
+    if (!fetched || shim_.copy(fetched.get(), floats_.get(), 0) != 0) {
+      throw ArgumentError("its floats cannot be fetched from the GPU");
+    }
+    floats_ = std::move(fetched);
+    floats = shim_.describe(floats_.get(), false);
+  }
+  floats_left_ = {static_cast<const double*>(floats.data), static_cast<size_t>(floats.shape[0])};
 }
 
 archload_value StackArguments::convert_value(size_t position) {

@@ -38,6 +38,7 @@ class StackArguments {
     std::vector<archload_tensor> tensors;
   };
 
+  void read_floats();
   archload_value convert_value(size_t position);
   archload_value convert_list(const SchemaArg& arg, void* list);
   double next_float(Word word);
