@@ -22,6 +22,7 @@ import torch
 print(time.perf_counter() - start)
 print(*(line.split()[1] for line in open("/proc/self/status") if "RssAnon" in line))
 """
+FIRST_KERNEL = "import torch; print(torch.ones(2, device=%r) + 1)"
 # Loaded first, this answers for NVML: a machine with these three kinds of GPU.
 SEVERAL_GPUS = """
 #include "linux/machine.h"
@@ -123,7 +124,7 @@ class Experiment:
         foreign = [
             path
             for path in found["mapped"]
-            if any(f"/{name}/" in path for name in PACKAGES) and "site-packages" in path
+            if any(f"site-packages/{name}/" in path for name in PACKAGES)
         ]
         told = [line for line in done.stderr.splitlines() if "pip install" in line]
         return found["results"], "\n".join(told + [f"not the copy: {path}" for path in foreign])
@@ -168,9 +169,10 @@ def main(options: argparse.Namespace, work: Path) -> None:
             "split, all packs": pool.submit(lab.results, every),
             "split, merged": pool.submit(lab.results, every, LD_PRELOAD=work / "several.so"),
             "split, forked": pool.submit(lab.results, every, "--forked"),
-            "split, without own packs": pool.submit(lab.results, lab.install("lacking", "sm80")),
             "split, eager": pool.submit(lab.results, every, CUDA_MODULE_LOADING="EAGER"),
         }
+        lacking = lab.python(lab.install("lacking"), "-c", FIRST_KERNEL % options.device)
+        say("split, without packs:\n" + lacking.stderr)
         expected, remarks = jobs["original"].result()
         if not expected:
             sys.exit(remarks)

@@ -44,6 +44,7 @@ class SlimOnGpu : public Slim {
     const TempDir dir;
     const std::string name =
         images.front() + " to " + images.back() + (flags.empty() ? "" : flags[0]);
+    const bool is_relocatable = flags == Arguments{"-rdc=true"};
     for (const std::string& image : images) {
       flags.push_back("-gencode=arch=compute" + image.substr(image.find('_')) + ",code=" + image);
     }
@@ -66,8 +67,8 @@ class SlimOnGpu : public Slim {
         write_file(dir / "site/" + entry, content);
     };
     install(dir / "wheels/" + kWheelName);
-    EXPECT_MENTIONS(load({dir / "site/a.so"}).messages, "==1.0'\ncudaErrorNoKernelImageForDevice")
-        << name;
+    const std::string error = is_relocatable ? "SymbolNotFound" : "NoKernelImageForDevice";
+    EXPECT_MENTIONS(load({dir / "site/a.so"}).messages, "==1.0'\ncudaError" + error) << name;
     for (const auto& each : fs::directory_iterator(dir / "wheels")) install(each.path());
     EXPECT_EQ(load({dir / "site/a.so"}).messages, answer) << name;
   }
