@@ -31,7 +31,7 @@ void dispatch_dtype(DType dtype, const char* name, Body body) {
   detail::refuse_dtype(name, dtype, served, sizeof...(Types));
 }
 
-// dispatch_dtype<float, __half>(input, [&](auto zero) { using T = decltype(zero); ... });
+// Calls `body` with a zero of the one of `Types` that is the tensor's dtype, or refuses the call.
 template <class... Types, class Body>
 void dispatch_dtype(const Tensor& tensor, Body body) {
   archload::dispatch_dtype<Types...>(tensor.dtype(), tensor.name(), body);

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-# A number, a dtype's name, or a list of an operation and its operands. docs/reference/abi.md has them all.
+# A number, a dtype's name, or a list of an operation and its operands.
+# docs/reference/abi.md has them all.
 Tree = Any
 
 
