@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from weakref import WeakValueDictionary
+
+from . import _imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ _numbers = itertools.count()
 
 
 def is_compiling() -> bool:
-    ask = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", None)
+    ask = getattr(getattr(_imported.torch, "compiler", None), "is_dynamo_compiling", None)
     return ask is not None and ask()
 
 

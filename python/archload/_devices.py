@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-
+from . import _imported
 from ._errors import InvalidArgumentError
 
 TYPE_CHECKING = False
@@ -14,7 +13,7 @@ ANY, CPU, CUDA, CUDA_MANAGED = 0, 1, 2, 13
 
 
 def _current_gpu() -> int:
-    torch = sys.modules.get("torch")
+    torch = _imported.torch
     return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0
 
 

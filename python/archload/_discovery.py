@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-
-from . import _core
+from . import _core, _imported
 from ._devices import parse_device
 from ._errors import InvalidArgumentError
 from ._paths import as_list, with_own_site_packages
@@ -16,7 +14,7 @@ if TYPE_CHECKING:
 
 def _cuda_text(cuda: str | int | tuple[int, ...] | None) -> str:
     if cuda is None:
-        torch_version = getattr(sys.modules.get("torch"), "version", None)
+        torch_version = getattr(_imported.torch, "version", None)
         return getattr(torch_version, "cuda", None) or ""
     return ".".join(map(str, cuda)) if isinstance(cuda, tuple) else str(cuda)
 

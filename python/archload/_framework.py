@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import _imported
 from ._devices import CUDA, CUDA_MANAGED
 
 _DLPACK_VERSION = (1, 1)
@@ -39,7 +39,7 @@ def in_any_order(empty: Callable[[Shape, Any], Any], permute: Callable[[Any, Any
 def numpy_maker(dtype_name: str) -> Maker:
     import numpy
 
-    if dtype_name in _UNEXPORTED_DTYPES and "ml_dtypes" not in sys.modules:
+    if dtype_name in _UNEXPORTED_DTYPES and _imported.ml_dtypes is None:
         raise TypeError(f"NumPy has no {dtype_name} until ml_dtypes is imported")
     return in_any_order(numpy.empty, numpy.transpose), numpy.dtype(dtype_name)
 
@@ -109,7 +109,7 @@ class Framework:
         """One int64 beside `like`, from the framework's generator. None if it has none."""
         if not hasattr(like, "__array_interface__"):
             return None
-        return sys.modules["numpy"].random.randint(2**63 - 1, size=1, dtype="int64")
+        return _imported.numpy.random.randint(2**63 - 1, size=1, dtype="int64")
 
     def keep_for_stream(self, tensor: Any, stream: int) -> None:
         """Stops its memory being used again before the work that is now on `stream` is done."""

@@ -1,14 +1,14 @@
 """The frameworks that archload knows, and which of them a value belongs to.
 
-A framework is only ever taken from sys.modules, after one of its tensors has turned up.
+A framework is never imported here, and is used only after one of its tensors has turned up.
 """
 
 from __future__ import annotations
 
-import sys
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
+from . import _imported
 from ._framework import Framework, Maker, Shape, call_dlpack, in_any_order, numpy_maker
 
 _NO_SYNCHRONISATION = -1
@@ -56,10 +56,10 @@ class Cupy(Framework):
         return call_dlpack(tensor, _NO_SYNCHRONISATION)
 
     def current_stream(self, gpu: int) -> int:
-        return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
+        return int(_imported.cupy.cuda.get_current_stream(gpu).ptr)
 
     def stream_object(self, gpu: int, stream: int | None) -> Any:
-        cuda = sys.modules["cupy"].cuda
+        cuda = _imported.cupy.cuda
         if stream is None:
             return cuda.get_current_stream(gpu)
         if hasattr(cuda.Stream, "from_external"):  # from CuPy 14
@@ -67,7 +67,7 @@ class Cupy(Framework):
         return cuda.ExternalStream(stream, gpu)
 
     def allocate_on_gpu(self, gpu: int, size: int, stream: int | None) -> tuple[int, object]:
-        cuda = sys.modules["cupy"].cuda
+        cuda = _imported.cupy.cuda
         with cuda.Device(gpu), self.stream_object(gpu, stream):
             memory = cuda.alloc(size)
         return memory.ptr, memory
@@ -75,7 +75,7 @@ class Cupy(Framework):
     def maker(self, like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Maker:
         if gpu is None:
             return numpy_maker(dtype_name)
-        cupy = sys.modules["cupy"]
+        cupy = _imported.cupy
 
         def empty(shape: Shape, dtype: Any) -> Any:
             with cupy.cuda.Device(gpu), self.stream_object(gpu, stream):
@@ -85,7 +85,7 @@ class Cupy(Framework):
 
     def draw_seed(self, like: Any, stream: int | None) -> object:
         with like.device, self.stream_object(like.device.id, stream):
-            return sys.modules["cupy"].random.randint(2**63 - 1, size=1, dtype="int64")
+            return _imported.cupy.random.randint(2**63 - 1, size=1, dtype="int64")
 
     def keep_for_stream(self, tensor: Any, stream: int) -> None:
         with tensor.device:
@@ -127,33 +127,33 @@ def maker(like: Any, dtype_name: str, gpu: int | None, stream: int | None) -> Ma
 
 def dtype_name(value: Any) -> str | None:
     """The name of a dtype of PyTorch, NumPy, CuPy or JAX. None for any other value."""
-    if isinstance(value, getattr(sys.modules.get("torch"), "dtype", ())):
+    if isinstance(value, getattr(_imported.torch, "dtype", ())):
         return str(value).removeprefix("torch.")
-    numpy = sys.modules.get("numpy")
+    numpy = _imported.numpy
     if numpy is None or not isinstance(value, (numpy.dtype, type)):
         return None
     return str(numpy.dtype(value))
 
 
 def is_symbolic(value: object) -> bool:
-    torch = sys.modules.get("torch")
+    torch = _imported.torch
     return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
 def is_jax_array(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+    return isinstance(value, getattr(_imported.jax, "Array", ()))
 
 
 def holds_torch_values(value: object) -> bool:
     """Whether it is a tensor or a symbolic number of PyTorch, or a list with one."""
-    tensor_type = getattr(sys.modules.get("torch"), "Tensor", ())
+    tensor_type = getattr(_imported.torch, "Tensor", ())
     items = value if isinstance(value, list | tuple) else [value]
     return any(isinstance(item, tensor_type) or is_symbolic(item) for item in items)
 
 
 def plain_number(value: Any) -> bool | int | float:
     """The built-in number behind a NumPy scalar, an enum member or the like."""
-    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+    if isinstance(value, getattr(getattr(_imported.jax, "core", None), "Tracer", ())):
         raise TypeError("it is traced by JAX")
     if is_symbolic(value):
         raise TypeError("it is a symbolic number")
@@ -169,14 +169,14 @@ def plain_number(value: Any) -> bool | int | float:
 
 def empty(like: Any, shape: tuple[int, ...], dtype_name: str | None = None) -> Any:
     """A contiguous tensor of the framework and device of `like`, by default of its dtype too."""
-    torch = sys.modules.get("torch")
+    torch = _imported.torch
     if torch is not None and isinstance(like, torch.Tensor):
         return like.new_empty(shape, dtype=getattr(torch, dtype_name) if dtype_name else None)
     if isinstance(of(type(like)), Cupy):
         with like.device:
-            return sys.modules["cupy"].empty(shape, dtype_name or like.dtype)
+            return _imported.cupy.empty(shape, dtype_name or like.dtype)
     if hasattr(like, "__array_interface__"):
-        return sys.modules["numpy"].empty(shape, dtype_name or like.dtype)
+        return _imported.numpy.empty(shape, dtype_name or like.dtype)
     arrays = like.__array_namespace__()
     dtype = getattr(arrays, dtype_name) if dtype_name else like.dtype
     return arrays.empty(shape, dtype=dtype, device=like.device)

@@ -6,9 +6,9 @@ Some take a few more launches. Those that select rows need PyTorch, which is all
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any, Protocol, TypedDict
 
+from . import _imported
 from ._errors import InvalidArgumentError
 from ._frameworks import dtype_name, empty
 
@@ -73,7 +73,7 @@ def ones_like(weight: Any) -> Any:
 
 def indices_beside(logits: Any, indices: Any) -> Any:
     """A list, or PyTorch's tensor on any device, as a tensor on the device of the logits."""
-    torch = sys.modules.get("torch")
+    torch = _imported.torch
     if torch is not None and isinstance(logits, torch.Tensor):
         is_empty = isinstance(indices, list) and not indices
         return torch.as_tensor(
@@ -157,7 +157,7 @@ def quantize_rows(
     op: Any, codes: Any, scales: Any, input: Any, counts: Any, settings: tuple[Any, ...]
 ) -> tuple[Any, Any]:
     """Writes only the first `counts[e]` rows of each expert e."""
-    torch = sys.modules["torch"]
+    torch = _imported.torch
     if input.ndim != 3 or counts.shape != input.shape[:1]:
         complaint = "must be [experts], for an input of [experts, rows, width]"
         raise _error("per_token_group_quant", "masked_m", complaint)
@@ -191,6 +191,6 @@ def without_padded_rows(
     )
     if num_token_non_padded is None:
         return weights, ids
-    rows = sys.modules["torch"].arange(ids.shape[0], device=ids.device)
+    rows = _imported.torch.arange(ids.shape[0], device=ids.device)
     is_padding = rows[:, None] >= num_token_non_padded
     return weights.masked_fill_(is_padding, 0), ids.masked_fill_(is_padding, -1)

@@ -12,11 +12,10 @@ running writes the weights, so that they may be read early. Results are determin
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from . import _plugin, _sglang
+from . import _imported, _plugin, _sglang
 from ._frameworks import is_jax_array
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def _setting(value: Any, unused: float, rows: Any) -> tuple[Any, Any]:
     if value.ndim > 0 or str(getattr(value, "device", "cpu")) != "cpu":
         return value, unused
     # One value in the CPU's memory serves any device. Reading it would break a compiled graph.
-    torch = sys.modules.get("torch")
+    torch = _imported.torch
     if torch is not None and torch.compiler.is_compiling():
         return torch.as_tensor(value, device=rows.device), unused
     return None, value.item()
@@ -68,7 +67,7 @@ def _random_seeds(logits: Any) -> Any:
     """None for what is no matrix of a known framework, which the op then refuses by name."""
     if getattr(logits, "ndim", 0) != 2:
         return None
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    torch, cupy = _imported.torch, _imported.cupy
     rows, limit = logits.shape[0], 2**63 - 1
     if torch is not None and isinstance(logits, torch.Tensor):
         return torch.randint(limit, (rows,), device=logits.device)
@@ -76,7 +75,7 @@ def _random_seeds(logits: Any) -> Any:
         with logits.device:
             return cupy.random.randint(limit, size=rows, dtype="int64")
     if hasattr(logits, "__array_interface__"):
-        return sys.modules["numpy"].random.randint(limit, size=rows, dtype="int64")
+        return _imported.numpy.random.randint(limit, size=rows, dtype="int64")
     return None
 
 

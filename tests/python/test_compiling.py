@@ -224,6 +224,14 @@ def test_every_type_of_result_compiles_and_exports(torch, returning, compiled):
             torch.testing.assert_close(traced(x), Model()(x))
 
 
+def test_tracing_never_looks_into_the_table_of_modules(torch):
+    """Dynamo would copy it, and fail if an import changed it meanwhile."""
+    logits = torch.randn(2, 8)
+    traced = torch._dynamo.explain(lambda x: ops.sample(ops.rmsnorm(x, x[0]), top_k=2))(logits)
+    assert traced.graph_count == 1
+    assert [guard.name for guard in traced.out_guards if ".modules" in guard.name] == []
+
+
 def test_a_compiled_graph_calls_only_the_hosts_kernel(torch, compiled):
     x, weight = torch.randn(2, 8), torch.randn(8)
     fast = compiled(lambda x: ops.rmsnorm(x, weight), "inductor")
