@@ -33,10 +33,11 @@ def _replacements(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
 
     Each release finds more such steps, so this takes every source with as many elements.
     """
-    waiting, seen = [private.node_while_compiling(tensor)], set()
+    start = private.node_while_compiling(tensor)
+    waiting, seen = [start] if start else [], set()
     while waiting:
         node = waiting.pop()
-        for source in node.all_input_nodes if node else ():
+        for source in node.all_input_nodes:
             value = source.meta.get("val")
             if source in seen or not isinstance(value, torch.Tensor):
                 continue
