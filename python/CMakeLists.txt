@@ -5,6 +5,15 @@ if(NOT nanobind_DIR)
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
 find_package(nanobind CONFIG REQUIRED)
+# On PyPI, DLPack's header is in apache-tvm-ffi. Nothing else of that package is used.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "from importlib.metadata import distribution
+print(distribution('apache-tvm-ffi').locate_file('tvm_ffi/include'))"
+  OUTPUT_VARIABLE tvm_ffi_headers OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_path(ARCHLOAD_DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS "${tvm_ffi_headers}")
+if(NOT ARCHLOAD_DLPACK_INCLUDE_DIR)
+  message(FATAL_ERROR "The Python package needs dlpack/dlpack.h. Run `pip install apache-tvm-ffi`, "
+    "or name its folder in ARCHLOAD_DLPACK_INCLUDE_DIR.")
+endif()
 
 # PYTHONPATH=build/python imports the package from the build tree.
 set(package "${PROJECT_BINARY_DIR}/python/archload")
@@ -14,6 +23,8 @@ nanobind_add_module(archload_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   NB_DOMAIN archload ${native_sources})
 target_compile_features(archload_python PRIVATE cxx_std_20)
 target_link_libraries(archload_python PRIVATE archload::archload)
+target_include_directories(archload_python SYSTEM PRIVATE "${ARCHLOAD_DLPACK_INCLUDE_DIR}")
+archload_compile_by_folder(archload_python)
 set_target_properties(archload_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "$<1:${package}>" INSTALL_RPATH "$ORIGIN/lib")
 

@@ -17,6 +17,7 @@ build liblz4-dev              lz4.h
 build libzstd-dev             zstd.h
 build libssl-dev              openssl/evp.h
 test  git                     git
+test  xz-utils                xz
 test  libgtest-dev            gtest/gtest.h
 test  libbenchmark-dev        benchmark/benchmark.h
 test  pkgconf                 pkg-config
@@ -81,12 +82,14 @@ need_packages() {
 # Installs scripts/requirements-GROUP.txt into .venv, again whenever that file changes.
 need_python_packages() {
   local requirements=scripts/requirements-$1.txt
-  cmp -s "$requirements" ".venv/installed-$1" && return 0
+  local listed
+  listed=$(cat "$requirements" $(sed -n 's|^-r |scripts/|p' "$requirements"))
+  cmp -s - ".venv/installed-$1" <<<"$listed" && return 0
   need_packages venv
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   echo "Installing $requirements into .venv"
   .venv/bin/pip install --quiet --disable-pip-version-check -r "$requirements"
-  cp "$requirements" ".venv/installed-$1"
+  echo "$listed" >".venv/installed-$1"
 }
 
 # Ubuntu 22.04's CMake is too old, so a newer one comes from PyPI.
@@ -101,6 +104,6 @@ need_recent_cmake() {
 # Debian has no package of it.
 need_micromamba() {
   is_present micromamba && return 0
-  echo "Install micromamba, which fetches Python for Windows from conda-forge, and run this again." >&2
+  echo "Install micromamba, which fetches compilers and Python from conda-forge, and run this again." >&2
   exit 1
 }

@@ -131,7 +131,7 @@ archload_value Arguments::borrow_tensor(nb::handle object, const TensorType& typ
     leader_device_ = tensor.device;
   }
   // What is written to a copy would be lost.
-  const bool read_only = type.immutable || (flags & (dlpack::kReadOnly | dlpack::kCopied)) != 0;
+  const bool read_only = type.immutable || (flags & dlpack::kUnwritable) != 0;
   return {ARCHLOAD_VALUE_TENSOR,
           read_only ? uint32_t{ARCHLOAD_VALUE_READ_ONLY} : 0,
           {.tensor = &tensor}};
@@ -142,7 +142,7 @@ void* Arguments::stream() {
   if (leader_ == nullptr || !is_gpu(device())) return nullptr;
   void* current = nullptr;
   if (leader_->api != nullptr) {
-    if (leader_->api->current_stream(ARCHLOAD_DEVICE_CUDA, device().index, &current) != 0) {
+    if (leader_->api->current_work_stream(kDLCUDA, device().index, &current) != 0) {
       throw nb::python_error();
     }
   } else {

@@ -68,6 +68,8 @@ void set_python_error(const Error& error) {
     PyErr_SetObject(made.type().ptr(), made.ptr());
   } catch (nb::python_error& failure) {
     failure.restore();
+  } catch (const std::exception& failure) {
+    PyErr_SetString(PyExc_RuntimeError, failure.what());
   }
 }
 

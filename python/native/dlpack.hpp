@@ -1,49 +1,33 @@
-// The parts of the DLPack 1.x ABI that a consumer needs. archload_tensor is its DLTensor.
+// Between DLPack's tensors and archload's.
 #pragma once
 
 #include <archload/types.h>
+#include <dlpack/dlpack.h>
+
+#include <bit>
+
+static_assert(DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION >= 3, "needs DLPack 1.3 or later");
 
 namespace archload::python::dlpack {
 
-inline constexpr uint32_t kMajorVersion = 1;
-inline constexpr uint64_t kReadOnly = 1;
-inline constexpr uint64_t kCopied = 2;
+// Writes to such a tensor would be forbidden, or lost.
+inline constexpr uint64_t kUnwritable =
+    DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED;
 
-struct Version {
-  uint32_t major;
-  uint32_t minor;
-};
+// types.h promises this to applications too.
+static_assert(offsetof(archload_tensor, data) == offsetof(DLTensor, data) &&
+              offsetof(archload_tensor, device) == offsetof(DLTensor, device) &&
+              offsetof(archload_tensor, ndim) == offsetof(DLTensor, ndim) &&
+              offsetof(archload_tensor, dtype) == offsetof(DLTensor, dtype) &&
+              offsetof(archload_tensor, shape) == offsetof(DLTensor, shape) &&
+              offsetof(archload_tensor, strides) == offsetof(DLTensor, strides) &&
+              offsetof(archload_tensor, byte_offset) == offsetof(DLTensor, byte_offset));
 
-// In a capsule named "dltensor".
-struct Unversioned {
-  archload_tensor tensor;
-  void* context;
-  void (*deleter)(Unversioned*);
-};
+inline archload_tensor to_archload(const DLTensor& tensor) {
+  return std::bit_cast<archload_tensor>(tensor);
+}
 
-// In a capsule named "dltensor_versioned".
-struct Versioned {
-  Version version;
-  void* context;
-  void (*deleter)(Versioned*);
-  uint64_t flags;
-  archload_tensor tensor;
-};
-
-// In a type's __dlpack_c_exchange_api__. Each function returns 0 on success.
-struct ExchangeApi {
-  using ErrorSink = void (*)(void* context, const char* kind, const char* message);
-
-  Version version;
-  const ExchangeApi* older;
-  int (*allocate)(archload_tensor* like, Versioned** made, void* context, ErrorSink on_error);
-  int (*share)(void* object, Versioned** shared);
-  int (*to_object)(Versioned* tensor, void** object);
-  int (*lend)(void* object, archload_tensor* lent);  // may be null
-  int (*current_stream)(int32_t device_type, int32_t index, void** stream);
-};
-
-inline void release(Versioned* tensor) {
+inline void release(DLManagedTensorVersioned* tensor) {
   if (tensor != nullptr && tensor->deleter != nullptr) tensor->deleter(tensor);
 }
 

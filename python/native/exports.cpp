@@ -3,23 +3,23 @@
 namespace archload::python {
 namespace {
 
-const archload_tensor& open_versioned(const dlpack::Versioned& shared, uint64_t& flags) {
-  if (shared.version.major != dlpack::kMajorVersion) {
+archload_tensor open_versioned(const DLManagedTensorVersioned& shared, uint64_t& flags) {
+  if (shared.version.major != DLPACK_MAJOR_VERSION) {
     refuse(PyExc_BufferError, "its DLPack version is not 1.x");
   }
   flags = shared.flags;
-  return shared.tensor;
+  return dlpack::to_archload(shared.dl_tensor);
 }
 
-const archload_tensor& open_capsule(PyObject* capsule, uint64_t& flags) {
+archload_tensor open_capsule(PyObject* capsule, uint64_t& flags) {
   const auto content = [&](const char* name) {
     return PyCapsule_IsValid(capsule, name) != 0 ? PyCapsule_GetPointer(capsule, name) : nullptr;
   };
   if (const void* shared = content("dltensor_versioned")) {
-    return open_versioned(*static_cast<const dlpack::Versioned*>(shared), flags);
+    return open_versioned(*static_cast<const DLManagedTensorVersioned*>(shared), flags);
   }
   if (const void* shared = content("dltensor")) {
-    return static_cast<const dlpack::Unversioned*>(shared)->tensor;
+    return dlpack::to_archload(static_cast<const DLManagedTensor*>(shared)->dl_tensor);
   }
   refuse(PyExc_BufferError, "its __dlpack__ did not return a fresh DLPack capsule");
 }
@@ -32,8 +32,9 @@ void refuse(PyObject* kind, const char* reason) {
 }
 
 uint64_t Exports::share(nb::handle object, const TensorType& type, archload_tensor& tensor) {
-  dlpack::Versioned*& shared = shared_.emplace_back();
-  if (type.api->share(object.ptr(), &shared) != 0) throw nb::python_error();
+  DLManagedTensorVersioned*& shared = shared_.emplace_back();
+  if (type.api->managed_tensor_from_py_object_no_sync(object.ptr(), &shared) != 0)
+    throw nb::python_error();
   uint64_t flags = 0;
   tensor = open_versioned(*shared, flags);
   return flags;

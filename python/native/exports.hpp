@@ -11,7 +11,7 @@ class Exports {
   Exports(const Exports&) = delete;
   Exports& operator=(const Exports&) = delete;
   ~Exports() {
-    for (dlpack::Versioned* shared : shared_) dlpack::release(shared);
+    for (DLManagedTensorVersioned* shared : shared_) dlpack::release(shared);
   }
 
   // Fills in `tensor`, which is valid while this and the object live, and returns DLPack's flags.
@@ -20,7 +20,9 @@ class Exports {
   uint64_t borrow(nb::handle object, const TensorType& type, archload_tensor& tensor,
                   Stream stream) {
     if (type.lends) [[likely]] {
-      if (type.api->lend(object.ptr(), &tensor) != 0) throw nb::python_error();
+      if (type.api->dltensor_from_py_object_no_sync(object.ptr(),
+                                                    reinterpret_cast<DLTensor*>(&tensor)) != 0)
+        throw nb::python_error();
       return 0;
     }
     return type.api != nullptr ? share(object, type, tensor)
@@ -34,7 +36,7 @@ class Exports {
   uint64_t from_capsule(nb::handle object, const TensorType& type, archload_tensor& tensor,
                         void* stream);
 
-  std::vector<dlpack::Versioned*> shared_;
+  std::vector<DLManagedTensorVersioned*> shared_;
   std::vector<nb::object> kept_;
 };
 

@@ -15,6 +15,10 @@
 
 namespace archload::python {
 
+[[noreturn]] inline void wait_forever() {
+  for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
 // Before 3.14, Python ends a daemon thread that asks for the GIL during exit by unwinding its
 // stack, which aborts the process at the first C++ frame that cannot throw. It waits here instead.
 template <class Action>
@@ -22,7 +26,7 @@ auto wait_forever_if_exiting(Action take_gil) noexcept {
   try {
     return take_gil();
   } catch (...) {
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    wait_forever();
   }
 }
 
@@ -49,6 +53,19 @@ class WithGil {
  private:
   PyGILState_STATE state_ = wait_forever_if_exiting(PyGILState_Ensure);
 };
+
+// For the host's callbacks. Python's own code gives up the GIL now and then, and asks for it again.
+template <class Action>
+auto with_gil(Action run_python) {
+  const WithGil held;
+  try {
+    return run_python();
+  } catch (const std::exception&) {
+    throw;
+  } catch (...) {
+    wait_forever();
+  }
+}
 
 // What a signal handler raised while the host was at work on this thread, such as
 // KeyboardInterrupt. No exception can pass through the host, so it waits here.

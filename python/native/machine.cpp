@@ -46,7 +46,7 @@ int32_t run_signal_handlers(void*) {
   return interruption != nullptr ? 1 : 0;
 }
 
-nb::object find_library(nb::handle name, int cuda_major, nb::handle site_packages, bool load) {
+nb::object look_for_library(nb::handle name, int cuda_major, nb::handle site_packages, bool load) {
   const std::string text = to_text(name);
   const FindOptions options{cuda_major, to_texts(site_packages), load};
   const auto found = without_gil([&] { return find_cuda_library(text, options); });
@@ -76,7 +76,7 @@ void bind_machine(nb::module_& module) {
     const Capability capability = without_gil([&] { return gpu_capability(index); });
     return nb::make_tuple(capability.major, capability.minor);
   });
-  module.def("find_cuda_library", find_library);
+  module.def("find_cuda_library", look_for_library);
   module.def("inspect", [](nb::handle path) {
     const std::string text = to_text(path);
     return from_text(without_gil([&] { return inspect(text); }));

@@ -204,6 +204,8 @@ PyObject* call_slot(PyObject* self, PyObject* positional, PyObject* named) noexc
     set_python_error(error);
   } catch (const std::exception& error) {
     set_python_error({ARCHLOAD_INTERNAL_ERROR, error.what()});
+  } catch (...) {
+    wait_forever();  // Python is exiting
   }
   return nullptr;
 }

@@ -23,14 +23,15 @@ bool is_cpu(Device device) {
 archload_status Outputs::allocate(void* context, uint32_t index, archload_tensor* tensor) noexcept
     try {
   auto& self = *static_cast<Outputs*>(context);
-  const WithGil held;
-  try {
-    tensor->data = self.make(index, *tensor);
-    return ARCHLOAD_OK;
-  } catch (const nb::python_error& error) {
-    self.failure_ = nb::borrow(error.value());
-    return error.matches(PyExc_TypeError) ? ARCHLOAD_INVALID_ARGUMENT : ARCHLOAD_OUT_OF_MEMORY;
-  }
+  return with_gil([&]() -> archload_status {
+    try {
+      tensor->data = self.make(index, *tensor);
+      return ARCHLOAD_OK;
+    } catch (const nb::python_error& error) {
+      self.failure_ = nb::borrow(error.value());
+      return error.matches(PyExc_TypeError) ? ARCHLOAD_INVALID_ARGUMENT : ARCHLOAD_OUT_OF_MEMORY;
+    }
+  });
 } catch (const std::exception&) {
   return ARCHLOAD_OUT_OF_MEMORY;
 }
@@ -81,7 +82,7 @@ void* Outputs::make(uint32_t index, const archload_tensor& wanted) {
   const uint64_t flags =
       exports_.borrow(made, *type, tensor, [this] { return arguments_.stream(); });
   if (is_cpu(tensor.device) != is_cpu(wanted.device) || tensor.dtype != wanted.dtype ||
-      (flags & (dlpack::kReadOnly | dlpack::kCopied)) != 0) {
+      (flags & dlpack::kUnwritable) != 0) {
     refuse(PyExc_TypeError, "the framework made no such tensor that can be written");
   }
   return static_cast<char*>(tensor.data) + tensor.byte_offset;

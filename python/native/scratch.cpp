@@ -6,29 +6,30 @@ void* Scratch::allocate(void* context, Device device, uint64_t bytes) noexcept t
   auto& self = *static_cast<Scratch*>(context);
   if (bytes > INT64_MAX) return nullptr;
   const bool on_cpu = device.type == ARCHLOAD_DEVICE_CPU;
-  const WithGil held;
-  try {
-    if (self.type_ != nullptr && self.type_->api != nullptr && (on_cpu || !self.named_stream_)) {
-      return self.from_exchange_api(device, static_cast<int64_t>(bytes));
+  return with_gil([&]() -> void* {
+    try {
+      if (self.type_ != nullptr && self.type_->api != nullptr && (on_cpu || !self.named_stream_)) {
+        return self.from_exchange_api(device, static_cast<int64_t>(bytes));
+      }
+      return on_cpu ? self.on_cpu(bytes) : self.on_gpu(device, bytes);
+    } catch (const nb::python_error& error) {
+      self.failure_ = nb::str(error.value()).c_str();
+      return nullptr;
     }
-    return on_cpu ? self.on_cpu(bytes) : self.on_gpu(device, bytes);
-  } catch (const nb::python_error& error) {
-    self.failure_ = nb::str(error.value()).c_str();
-    return nullptr;
-  }
+  });
 } catch (const std::exception&) {
   return nullptr;
 }
 
 void* Scratch::from_exchange_api(Device device, int64_t bytes) {
-  archload_tensor like{nullptr, device, 1, {ARCHLOAD_DTYPE_UINT, 8, 1}, &bytes, nullptr, 0};
+  DLTensor like{nullptr, std::bit_cast<DLDevice>(device), 1, {kDLUInt, 8, 1}, &bytes, nullptr, 0};
   const auto keep_failure = [](void* context, const char* /*kind*/, const char* message) {
     static_cast<Scratch*>(context)->failure_ = message;
   };
-  dlpack::Versioned* made = nullptr;
-  if (type_->api->allocate(&like, &made, this, keep_failure) != 0) return nullptr;
+  DLManagedTensorVersioned* made = nullptr;
+  if (type_->api->managed_tensor_allocator(&like, &made, this, keep_failure) != 0) return nullptr;
   tensor_ = made;
-  return static_cast<char*>(made->tensor.data) + made->tensor.byte_offset;
+  return static_cast<char*>(made->dl_tensor.data) + made->dl_tensor.byte_offset;
 }
 
 void* Scratch::on_cpu(uint64_t bytes) {

@@ -34,7 +34,7 @@ class Scratch {
 
   const TensorType* type_;
   std::optional<void*> named_stream_;
-  dlpack::Versioned* tensor_ = nullptr;
+  DLManagedTensorVersioned* tensor_ = nullptr;
   void* heap_ = nullptr;
   nb::object owner_;
   std::string failure_;

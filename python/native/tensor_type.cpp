@@ -5,19 +5,19 @@
 namespace archload::python {
 namespace {
 
-const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
+const DLPackExchangeAPI* find_exchange_api(nb::handle type) {
   constexpr const char* kCapsuleName = "dlpack_exchange_api";
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) return nullptr;
-  const auto* api =
-      static_cast<const dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName));
-  while (api != nullptr && api->version.major != dlpack::kMajorVersion) api = api->older;
-  return api;
+  const auto* api = static_cast<const DLPackExchangeAPIHeader*>(
+      PyCapsule_GetPointer(capsule.ptr(), kCapsuleName));
+  while (api != nullptr && api->version.major != DLPACK_MAJOR_VERSION) api = api->prev_api;
+  return reinterpret_cast<const DLPackExchangeAPI*>(api);
 }
 
 std::optional<TensorType> study(nb::handle object) {
   const nb::handle type = object.type();
-  const dlpack::ExchangeApi* api = find_exchange_api(type);
+  const DLPackExchangeAPI* api = find_exchange_api(type);
   if (api == nullptr && !nb::hasattr(type, "__dlpack__")) return std::nullopt;
   const nb::object framework = nb::module_::import_("archload._frameworks").attr("of")(type);
   const auto flag = [&](const char* name) { return nb::cast<bool>(framework.attr(name)); };
@@ -26,7 +26,8 @@ std::optional<TensorType> study(nb::handle object) {
       .type = nb::borrow(type),
       .framework = framework,
       .api = api,
-      .lends = api != nullptr && api->lend != nullptr && flag("always_writable"),
+      .lends = api != nullptr && api->dltensor_from_py_object_no_sync != nullptr &&
+               flag("always_writable"),
       .immutable = flag("immutable"),
       .is_torch = flag("is_torch"),
       .is_stand_in = flag("is_stand_in"),

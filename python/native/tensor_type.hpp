@@ -27,7 +27,7 @@ struct Maker {
 struct TensorType {
   nb::object type;       // held, so that its address is never reused
   nb::object framework;  // an archload._frameworks.Framework
-  const dlpack::ExchangeApi* api = nullptr;
+  const DLPackExchangeAPI* api = nullptr;
   bool lends = false;  // a lent tensor has no read-only flag, so few frameworks may lend
   bool immutable = false;
   bool is_torch = false;

@@ -33,8 +33,8 @@ nb::object load_python_module(const Plugin& plugin, nb::handle pair, nb::handle 
   return from_report(Report(report));
 }
 
-nb::object find_library(nb::handle name, nb::handle roots, nb::handle site_packages, bool precise,
-                        nb::handle strict, nb::handle variant, nb::handle pair, nb::handle cuda) {
+nb::object choose_file(nb::handle name, nb::handle roots, nb::handle site_packages, bool precise,
+                       nb::handle strict, nb::handle variant, nb::handle pair, nb::handle cuda) {
   Options options;
   options.roots = to_texts(roots);
   options.site_packages = to_texts(site_packages);
@@ -70,7 +70,7 @@ nb::list list_names(nb::handle roots) {
 
 void bind_variants(nb::module_& module) {
   module.def("load_python_module", load_python_module);
-  module.def("find_variant", find_library, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+  module.def("find_variant", choose_file, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
   module.def("list_plugins", list_names);
 }

@@ -199,9 +199,13 @@ def test_an_op_does_not_hold_the_gil(probe):
     assert flags.all()
 
 
-def test_exit_is_clean_while_daemon_threads_call_ops(probe_root):
-    code = """
+@pytest.mark.parametrize("allocating", ["pass", "time.sleep(0.001)"])
+def test_exit_is_clean_while_daemon_threads_call_ops(probe_root, allocating):
+    code = f"""
         import threading, time, numpy
+        from archload._framework import Framework
+        def allocate(self, size): {allocating}
+        Framework.allocate_on_cpu = allocate
         probe, array = archload.open("probe"), numpy.zeros(1)
         def call():
             while True:
