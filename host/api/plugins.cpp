@@ -15,7 +15,7 @@ struct archload_plugin {
 
   std::shared_ptr<Plugin> plugin;  // shared with the kernels that a framework holds
   mutable os::Mutex lists_mutex;
-  mutable std::map<const Variant*, OpList> lists;  // null: the ops of every variant
+  mutable std::map<const Loaded*, OpList> lists;  // null: the ops of every variant
 };
 
 namespace {
@@ -106,20 +106,20 @@ archload_status archload_explain(const archload_plugin* plugin, const char* gpu,
 archload_status archload_list_ops(const archload_plugin* plugin, archload_device device,
                                   const archload_op_info* const** ops) {
   return guarded([&] {
-    const Variant* variant =
-        device.type == ARCHLOAD_DEVICE_ANY ? nullptr : plugin_of(plugin).load(device).variant;
+    const Loaded* loaded =
+        device.type == ARCHLOAD_DEVICE_ANY ? nullptr : &plugin_of(plugin).load(device);
     {
       const std::lock_guard lock(required(plugin, "plugin")->lists_mutex);
-      if (const auto known = plugin->lists.find(variant); known != plugin->lists.end()) {
+      if (const auto known = plugin->lists.find(loaded); known != plugin->lists.end()) {
         *required(ops, "ops") = known->second.data();
         return;
       }
     }
     std::vector<Schema> schemas =
-        variant != nullptr ? variant->ops() : plugin_of(plugin).declared_ops();
+        loaded != nullptr ? loaded->ops() : plugin_of(plugin).declared_ops();
     const std::lock_guard lock(plugin->lists_mutex);
     *required(ops, "ops") =
-        plugin->lists.try_emplace(variant, std::move(schemas)).first->second.data();
+        plugin->lists.try_emplace(loaded, std::move(schemas)).first->second.data();
   });
 }
 

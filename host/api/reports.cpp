@@ -1,4 +1,6 @@
 // The C API: reports, and facts as JSON.
+#include <deque>
+
 #include "api/boundary.hpp"
 #include "select/to_json.hpp"
 
@@ -8,16 +10,22 @@ struct archload_report {
   explicit archload_report(Report from)
       : report(std::move(from)), text(report.text()), json(to_text(to_json(report))) {
     for (const Candidate& candidate : report.candidates) {
+      std::vector<const char*>& ops = op_lists.emplace_back();
+      for (const std::string& op : candidate.ops) {
+        if (candidate.judgement.ok()) ops.push_back(op.c_str());
+      }
+      ops.push_back(nullptr);
       candidates.push_back({sizeof(archload_candidate), candidate.path.c_str(),
                             candidate.variant.c_str(), tier_name(candidate.tier),
                             verdict_name(candidate.judgement.verdict),
-                            candidate.judgement.detail.c_str()});
+                            candidate.judgement.detail.c_str(), ops.data()});
     }
   }
 
   const Report report;
   const std::string text;
   const std::string json;
+  std::deque<std::vector<const char*>> op_lists;
   std::vector<archload_candidate> candidates;
 };
 

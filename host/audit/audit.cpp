@@ -153,11 +153,11 @@ Audit examine(Package examined, const Questions& questions, const CarryOn& carry
     Selection& selection = audit.selections.emplace_back(Selection{module, {}});
     for (const Target& target : audit.targets) {
       std::set<const Library*>& used = audit.used[selection.choices.size()];
-      const Library* chosen =
-          selection.choices.emplace_back(choose(package, module, target)).library;
-      if (chosen == nullptr) continue;
-      used.insert(chosen);
-      used.insert(chosen->bundled.begin(), chosen->bundled.end());
+      const Choice& choice = selection.choices.emplace_back(choose(package, module, target));
+      for (const Library* library : choice.libraries()) {
+        used.insert(library);
+        used.insert(library->bundled.begin(), library->bundled.end());
+      }
     }
   }
   if (questions.wants_kernels()) list_kernels(package.libraries, audit.targets, carry_on);

@@ -73,7 +73,26 @@ Report report_for(const Package& package, const Module& module, const Target& ta
   return {.candidates = {only}};
 }
 
+Strings ops_not_served(const Module& module, const Report& report) {
+  std::set<std::string> names;
+  for (const Library* library : module.libraries) {
+    if (!library->facts.manifest) continue;
+    for (const Schema& op : library->facts.manifest->ops) names.insert(op.name);
+  }
+  for (const Candidate* candidate : report.in_use()) {
+    for (const std::string& op : candidate->ops) names.erase(op);
+  }
+  return {names.begin(), names.end()};
+}
+
 }  // namespace
+
+std::vector<const Library*> Choice::libraries() const {
+  std::vector<const Library*> all;
+  if (library != nullptr) all.push_back(library);
+  for (const Choice& added : later) all.push_back(added.library);
+  return all;
+}
 
 Choice choose(const Package& package, const Module& module, const Target& target) {
   const auto choice_of = [&](const Library& library) -> Choice {
@@ -92,7 +111,18 @@ Choice choose(const Package& package, const Module& module, const Target& target
       return {.refusal =
                   package.shown(chosen->path) + " comes first, and " + chosen->judgement.detail};
     }
-    return choice_of(*library);
+    Choice choice = choice_of(*library);
+    choice.ops = chosen->ops;
+    for (const Candidate* candidate : report.in_use()) {
+      const Library* later = package.find(candidate->path);
+      if (candidate == chosen || later == nullptr) continue;
+      Choice& added = choice.later.emplace_back(choice_of(*later));
+      added.ops = candidate->ops;
+      added.ops_text = report.describe_ops(*candidate);
+    }
+    if (module.is_plugin() && module.has_variants() && !package.single_file)
+      choice.lacking_ops = ops_not_served(module, report);
+    return choice;
   }
   Strings refusals;
   for (const Candidate& candidate : report.candidates) {

@@ -10,6 +10,15 @@ struct Choice {
   const Library* library = nullptr;  // null if none would load
   Coverage coverage = Coverage::kNone;
   std::string refusal{};  // why none would
+
+  // For a plugin:
+  Strings ops{};                // whose calls reach the library
+  std::string ops_text{};       // the same, saying which are only declined calls
+  std::vector<Choice> later{};  // the variants that add ops to it
+  Strings lacking_ops{};        // those that only other targets get
+
+  // The library, if any, and those of `later`.
+  std::vector<const Library*> libraries() const;
 };
 
 // By the host's own search and judging, as if this package were all that is installed.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "audit/wording.hpp"
+#include "declarations/namesakes.hpp"
 #include "os/files.hpp"
 #include "select/foreign.hpp"
 
@@ -101,10 +102,11 @@ void check_schemas(const Module& module, Problems& problems) {
     if (!library->facts.manifest) continue;
     for (const Schema& op : library->facts.manifest->ops) {
       const auto [first, schema] = first_by_op.try_emplace(op.name, library, &op).first->second;
-      if (compatible(*schema, op)) continue;
-      problems.push_back({"schema-mismatch", Severity::kError,
-                          fmt::format("{} has {}, and {} has {}.", first->shown, schema->text,
-                                      library->shown, op.text)});
+      if (go_together(*schema, op) && go_together(op, *schema)) continue;
+      problems.push_back(
+          {"schema-mismatch", Severity::kError,
+           fmt::format("{} has {}, and {} has {}.", first->shown, text_with_outputs(*schema),
+                       library->shown, text_with_outputs(op))});
     }
   }
 }

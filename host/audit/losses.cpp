@@ -23,6 +23,17 @@ int rank_of(const Json& choice) {
   return coverage == "partial" ? 1 : 0;
 }
 
+// Those that a GPU had, and that the plugin now has for other GPUs alone.
+Strings lost_ops(const Json& was, const Json& is) {
+  Strings had = was.value("ops", Strings{});
+  for (const Json& later : was.value("later", Json::array())) {
+    for (const std::string& op : later.value("ops", Strings{})) had.push_back(op);
+  }
+  Strings lost = is.is_null() ? Strings{} : is.value("lacking_ops", Strings{});
+  std::erase_if(lost, [&](const std::string& op) { return !contains(had, op); });
+  return lost;
+}
+
 // The same module, wherever it has moved. Several where its tag has changed, or was not recorded.
 class Successors {
  public:
@@ -121,6 +132,9 @@ bool find_lost_gpus(const Json& before, const Json& now, const Strings& gpus,
       const auto worst = std::ranges::min_element(
           successors, {}, [&](const Json* one) { return rank_of(one->at("gpus").at(gpu)); });
       const Json is = worst != successors.end() ? (*worst)->at("gpus").at(gpu) : Json();
+      if (const Strings ops = lost_ops(was, is); !ops.empty()) {
+        lost["had " + join(ops, ", ")].push_back(gpu);
+      }
       if (rank_of(is) >= rank_of(was)) continue;
       lost[fmt::format("was {}, is {}", was.value("coverage", ""),
                        is.is_null() ? "none" : is.value("coverage", ""))]

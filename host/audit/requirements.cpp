@@ -162,7 +162,15 @@ class Checker {
       const Choice choice = choose(package_, module, target);
       const std::string why = shortfall(choice, requirement.gpu, target, allows_partial(module));
       if (!why.empty()) fail_with(fmt::format("{} does not serve {}: {}.", module.name, gpu, why));
-      if (choice.library != nullptr) check_nvidia_libraries(*choice.library, target);
+      for (const Choice& later : choice.later) {
+        // Only the chosen variant is asked for a particular kind of image.
+        const ListedGpu any_image{.arch = arch ? std::optional(Arch{arch->capability}) : arch};
+        const std::string gap = shortfall(later, any_image, target, allows_partial(module));
+        if (gap.empty()) continue;
+        fail_with(fmt::format("{} does not serve {} with {}: {}.", module.name, gpu, later.ops_text,
+                              gap));
+      }
+      for (const Library* library : choice.libraries()) check_nvidia_libraries(*library, target);
     }
     if (!requirement.module.empty()) return;
     // A library with no kernels of its own may still call NVIDIA's.

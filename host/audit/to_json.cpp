@@ -55,6 +55,9 @@ Json library_json(const Audit& audit, const Library& library) {
 Json choice_json(const Choice& choice, const Target& target) {
   if (choice.library == nullptr) return nullptr;
   Json json{{"path", choice.library->shown}, {"variant", string_or_null(choice.library->variant)}};
+  if (choice.library->facts.manifest) json["ops"] = choice.ops;
+  for (const Choice& later : choice.later) json["later"].push_back(choice_json(later, target));
+  if (!choice.lacking_ops.empty()) json["lacking_ops"] = choice.lacking_ops;
   if (!target.gpu) return json;
   json["coverage"] = coverage_name(choice.coverage);
   json["least_driver"] = version_or_null(least_driver_for(*choice.library, *target.gpu));

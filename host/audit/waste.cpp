@@ -20,7 +20,7 @@ std::set<Version> gpus_that_get(const Package& package, const Module& module,
   std::erase_if(gpus, [&](Version gpu) {
     const Target target{.gpu = gpu};
     return !contains(arch_folders(target, true), library.variant) &&
-           choose(package, module, target).library != &library;
+           !contains(choose(package, module, target).libraries(), &library);
   });
   return gpus;
 }

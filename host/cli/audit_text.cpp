@@ -61,13 +61,21 @@ void print_files(const Audit& audit) {
   }
 }
 
-std::string describe_choice(const Choice& choice, const Target& target) {
+std::string describe_file(const Choice& choice, const Target& target) {
   if (choice.library == nullptr) return "nothing";
   if (!target.gpu || choice.coverage == Coverage::kSass) return choice.library->shown;
   const std::optional<Version> driver = least_driver_for(*choice.library, *target.gpu);
   const bool by_driver = choice.coverage == Coverage::kPtx && driver;
   return fmt::format("{} ({}{})", choice.library->shown, coverage_name(choice.coverage),
                      by_driver ? ", driver " + driver->text() : "");
+}
+
+std::string describe_choice(const Choice& choice, const Target& target) {
+  std::string text = describe_file(choice, target);
+  for (const Choice& later : choice.later) {
+    text += fmt::format("; {} from {}", later.ops_text, describe_file(later, target));
+  }
+  return choice.lacking_ops.empty() ? text : text + "; without " + some_of(choice.lacking_ops);
 }
 
 // Not when one file with kernels of its own serves every GPU, as the table has said it all.

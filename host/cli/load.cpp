@@ -28,18 +28,17 @@ int load(const PluginArgs& args, bool json) {
   Plugin plugin(make_request(args.name, args.options));
   const Loaded loaded = load_for(plugin, args);
   const Report report = plugin.with_untried(*loaded.report);
-  const std::vector<Schema> ops =
-      loaded.variant != nullptr ? loaded.variant->ops() : std::vector<Schema>{};
+  const std::vector<Schema> ops = loaded.ops();
   if (json) {
     Json result = to_json(report);
     result["ops"] = to_json(ops);
     print_json(result);
   } else {
     print_text(report.text());
-    if (loaded.variant != nullptr) print_line("Ops:");
+    if (!loaded.variants.empty()) print_line("Ops:");
     for (const Schema& op : ops) print_line("  {}", op.text);
   }
-  return loaded.variant != nullptr ? kYes : kNo;
+  return loaded.variants.empty() ? kNo : kYes;
 }
 
 }  // namespace archload::host::cli

@@ -88,6 +88,7 @@ void apply_op_records(const Records& records, Ops& ops) {
     for_each_record(records, key, ops, [flag](Schema& op, std::string_view) { op.*flag = true; });
   };
   read_flag("gpu_only", &Schema::gpu_only);
+  read_flag("declines", &Schema::may_decline);
   read_flag("side_effects", &Schema::has_side_effects);
   read_flag("any_strides", &Schema::takes_any_strides);
 }

@@ -64,6 +64,7 @@ struct Schema {
   std::vector<Cast> casts{};
   std::string doc{};
   bool gpu_only = false;
+  bool may_decline = false;
   bool takes_any_strides = false;
   bool has_side_effects = false;
   bool is_random = false;

@@ -59,10 +59,9 @@ class Job {
     refuse_if(cache_.obstacle_to_loading());
   }
 
-  Judgement predict() const {
+  Judgement predict(const TryBuilt& judge_built) const {
     if (const std::optional<CachedBuild> cached = cache_.find(recipe_, prefix_)) {
-      Judgement judgement =
-          judge(read_library(cached->library), candidate_, {request_, target_, image_switches()});
+      Judgement judgement = judge_built(cached->library);
       if (judgement.ok()) judgement.detail = "is built already, and " + judgement.detail;
       if (judgement.ok() || os::is_file(cached->library)) return judgement;
     }
@@ -195,12 +194,14 @@ Build attempt(Action action) try {
 
 }  // namespace
 
-Judgement judge_source(const Request& request, const Candidate& candidate, const Target& target) {
-  return attempt([&] { return Build{Job(request, candidate, target).predict(), ""}; }).judgement;
+Judgement judge_source(const Request& request, const Candidate& candidate, const Target& target,
+                       const TryBuilt& judge_built) {
+  return attempt([&] { return Build{Job(request, candidate, target).predict(judge_built), ""}; })
+      .judgement;
 }
 
 Build load_source(const Request& request, const Candidate& candidate, const Target& target,
-                  const std::function<Judgement(const std::string& library)>& load) {
+                  const TryBuilt& load) {
   for (int builds = 0; builds < kMostBuildsPerLoad; ++builds) {
     Build build = attempt([&] { return Job(request, candidate, target).build(); });
     if (!build.judgement.ok()) return build;

@@ -2,16 +2,16 @@
 // thrown.
 #pragma once
 
-#include <functional>
 #include <string>
 
-#include "select/report.hpp"
-#include "select/request.hpp"
+#include "select/kind.hpp"
 
 namespace archload::host {
 
-// Whether a source candidate could be built for the target. Builds nothing.
-Judgement judge_source(const Request& request, const Candidate& candidate, const Target& target);
+// Whether a source candidate could be built for the target. Builds nothing. One that is in the
+// cache gets the verdict that `judge_built` gives its library.
+Judgement judge_source(const Request& request, const Candidate& candidate, const Target& target,
+                       const TryBuilt& judge_built);
 
 struct Build {
   Judgement judgement;
@@ -24,6 +24,6 @@ struct Build {
 // Gives `load` the built library, from the cache if it is there, and returns its judgement. A
 // library that leaves the cache before it is loaded is built again.
 Build load_source(const Request& request, const Candidate& candidate, const Target& target,
-                  const std::function<Judgement(const std::string& library)>& load);
+                  const TryBuilt& load);
 
 }  // namespace archload::host

@@ -1,10 +1,11 @@
-// An op of one variant on one device, and the path of a call to it.
+// An op on one device, and the path of a call to the variant that takes it.
 #pragma once
 
 #include <archload/archload.h>
 #include <archload/plugin.h>
 
 #include <string>
+#include <vector>
 
 #include "load/arguments.hpp"
 #include "load/frame.hpp"
@@ -18,6 +19,19 @@ class NoCpuCode : public HostError {
   explicit NoCpuCode(const std::string& message) : HostError(ARCHLOAD_UNUSABLE, message) {}
 };
 
+class Declined : public HostError {
+ public:
+  explicit Declined(const std::string& message) : HostError(ARCHLOAD_INVALID_ARGUMENT, message) {}
+};
+
+// A variant that has the op.
+struct Provider {
+  const Variant* variant;
+  const Schema* schema;  // one of the variant's
+  void* state;
+  std::string path;  // for messages
+};
+
 // Where a call's outputs and its scalar go. Either may be null.
 struct Returning {
   const archload_allocator* allocator = nullptr;
@@ -27,9 +41,10 @@ struct Returning {
 // All of these throw HostError, whose message starts with `name` unless that is empty.
 class Binding {
  public:
-  // `schema` is one of the variant's.
-  Binding(std::string name, const Variant& variant, const Schema& schema, archload_device device,
-          void* state);
+  // A call goes to the first provider that does not decline it. All take the same arguments.
+  // `why_no_more` ends the message for a call that the last one declines too.
+  Binding(std::string name, const std::vector<Provider>& providers, archload_device device,
+          std::string why_no_more = "");
 
   // The usual call, whose positional arguments need no adjusting. False if they do.
   [[gnu::always_inline]] bool try_call(const archload_value* args, size_t count,
@@ -49,29 +64,44 @@ class Binding {
                          const archload_call_options& options) const;
 
  private:
+  struct Functions {
+    archload_op_fn accepts;
+    archload_scratch_fn scratch;
+    archload_op_fn call;
+    void* state;
+    std::string path;
+  };
+
   [[gnu::always_inline]] void run(const archload_call_options& options, Frame& frame) const {
-    if (scratch_ != nullptr) [[unlikely]] {
-      supply_scratch(options, frame);
+    archload_op_fn function = plain_call_;
+    if (function == nullptr) [[unlikely]] {
+      function = prepare(options, frame);
     }
-    const archload_status status = call_(&frame.raw);
+    const archload_status status = function(&frame.raw);
     if (status != ARCHLOAD_OK) fail_in_plugin(frame, status);
   }
 
+  // Finds who takes the call, and gives the frame that one's state and scratch.
+  archload_op_fn prepare(const archload_call_options& options, Frame& frame) const;
+  const Functions& first_to_accept(Frame& frame) const;
+  bool is_accepted(const Functions& provider, Frame& frame) const;
+  [[noreturn]] void fail_as_declined(Frame& frame) const;
   void run_with_outputs(const archload_call_options& options, Frame& frame, archload_value* args,
                         const archload_allocator* allocator) const;
   template <class Body>
   auto naming_the_op(Body body) const;
-  uint64_t ask_scratch_bytes(const Frame& frame) const;
-  void supply_scratch(const archload_call_options& options, Frame& frame) const;
+  uint64_t ask_scratch_bytes(const Functions& provider, const Frame& frame) const;
+  void supply_scratch(uint64_t needed, const archload_call_options& options, Frame& frame) const;
   [[noreturn]] void fail_in_plugin(const Frame& frame, archload_status status) const;
   [[noreturn]] void fail_with(archload_status status, const std::string& problem) const;
 
   const archload_device device_;
-  archload_op_fn call_;
-  archload_scratch_fn scratch_;
+  archload_op_fn plain_call_ = nullptr;  // set if there is nothing to ask first
   void* const state_;
   const Signature signature_;
   const std::string name_;
+  const std::string why_no_more_;
+  std::vector<Functions> providers_;
 };
 
 }  // namespace archload::host

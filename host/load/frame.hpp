@@ -27,6 +27,8 @@ class Frame {
   Frame(const Frame&) = delete;
   Frame& operator=(const Frame&) = delete;
 
+  void clear_error() { error_[0] = '\0'; }
+
   std::string error(archload_status status) const {
     if (error_[0] != '\0') return printable_lines(error_);
     return "failed with status " + std::to_string(status) + " and no message";

@@ -22,7 +22,24 @@ std::string describe_missing_op(const std::string& name, const Loaded& loaded) {
   if (const Candidate* failure = report.first_failure()) {
     text += fmt::format(" because {} {}", failure->path, failure->judgement.detail);
   }
-  return printable(text + ". Its ops are: " + join(op_names(loaded.variant->ops()), ", "));
+  return printable(fmt::format("{}.{} Its ops are: {}", text, report.why_no_more_have(name),
+                               join(op_names(loaded.ops()), ", ")));
+}
+
+// If none can be called, the first that declares the op, whose binding will say why.
+std::vector<Provider> providers_of(const std::string& name, const Loaded& loaded) {
+  std::vector<Provider> callable;
+  std::vector<Provider> declaring;
+  auto next = loaded.variants.begin();
+  for (const Candidate* candidate : loaded.report->in_use()) {
+    const LoadedVariant& each = *next++;
+    if (const Schema* schema = find_op(each.variant->ops(), name)) {
+      (contains(candidate->ops, name) ? callable : declaring)
+          .push_back({each.variant, schema, each.state, candidate->path});
+    }
+  }
+  if (callable.empty() && !declaring.empty()) return {declaring[0]};
+  return callable;
 }
 
 }  // namespace
@@ -36,10 +53,10 @@ Op::~Op() {
 
 const Binding& Op::bind(archload_device device) const {
   const Loaded& loaded = plugin_.load(device);
-  const Schema* schema = find_op(loaded.variant->ops(), name_);
-  if (schema == nullptr) throw HostError(ARCHLOAD_NO_SUCH_OP, describe_missing_op(name_, loaded));
-  auto binding =
-      std::make_unique<Binding>(full_name_, *loaded.variant, *schema, device, loaded.state);
+  const std::vector<Provider> providers = providers_of(name_, loaded);
+  if (providers.empty()) throw HostError(ARCHLOAD_NO_SUCH_OP, describe_missing_op(name_, loaded));
+  auto binding = std::make_unique<Binding>(full_name_, providers, device,
+                                           loaded.report->why_no_more_have(name_));
   const Binding* earlier = nullptr;
   if (!bindings_[slot_of(device)].compare_exchange_strong(earlier, binding.get())) return *earlier;
   return *binding.release();

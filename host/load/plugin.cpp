@@ -1,9 +1,11 @@
 #include "load/plugin.hpp"
 
+#include "declarations/namesakes.hpp"
 #include "jit/digest.hpp"
 #include "os/log.hpp"
 #include "select/search.hpp"
 #include "select/selection.hpp"
+#include "select/source_text.hpp"
 
 namespace archload::host {
 namespace {
@@ -13,7 +15,23 @@ archload_device device_for(archload_device asked, const Target& target) {
   return {ARCHLOAD_DEVICE_CUDA, asked.type == ARCHLOAD_DEVICE_ANY ? 0 : asked.index};
 }
 
+// A load that is not remembered must not serve calls either, or ops would come and go.
+void fail_for_unbuilt_source(Report& report) {
+  for (const Candidate& source : report.candidates) {
+    if (source.judgement.verdict != Verdict::kBuildFailed) continue;
+    report.obstacle =
+        fmt::format("{} {}. {}", source.path, source.judgement.detail, source.judgement.remedy);
+    report.obstacle_status = ARCHLOAD_UNUSABLE;
+  }
+}
+
 }  // namespace
+
+std::vector<Schema> Loaded::ops() const {
+  std::vector<Schema> all;
+  for (const LoadedVariant& loaded : variants) merge_ops(all, loaded.variant->ops());
+  return all;
+}
 
 const Loaded& Plugin::load(archload_device device) {
   device = canonical_device(device);
@@ -41,7 +59,7 @@ const Loaded& Plugin::load(archload_device device) {
     }
     loaded = slot;
   }
-  if (loaded->variant == nullptr) throw SelectionError(loaded->report);
+  if (loaded->variants.empty()) throw SelectionError(loaded->report);
   return *loaded;
 }
 
@@ -54,11 +72,12 @@ std::unique_ptr<Loaded> Plugin::select_and_load(std::optional<archload_device> d
                                                 const Target& target) {
   PluginLoader loader(schemas_in_use(), device);
   auto report = std::make_shared<Report>(select(request_, loader, host_, target, Mode::kLoadFirst));
+  if (loader.failure_may_pass()) {
+    if (report->chosen() != nullptr) fail_for_unbuilt_source(*report);
+    return std::make_unique<Loaded>(Loaded{std::move(report), {}, true});
+  }
   warn_once(*report);
-  auto loaded = std::make_unique<Loaded>(loader.loaded().empty() ? Loaded{} : loader.loaded()[0]);
-  loaded->report = std::move(report);
-  loaded->failure_may_pass = loaded->variant == nullptr && loader.failure_may_pass();
-  return loaded;
+  return std::make_unique<Loaded>(Loaded{std::move(report), loader.loaded()});
 }
 
 // Eight identical GPUs give one warning.
@@ -76,7 +95,8 @@ void Plugin::warn_once(const Report& report) {
 std::vector<Schema> Plugin::schemas_in_use() const {
   std::vector<const Variant*> in_use;
   for (const Loaded* loaded : slots_) {
-    if (loaded != nullptr && loaded->variant != nullptr) append_unique(in_use, loaded->variant);
+    if (loaded == nullptr) continue;
+    for (const LoadedVariant& each : loaded->variants) append_unique(in_use, each.variant);
   }
   std::vector<Schema> schemas;
   for (const Variant* variant : in_use) {
@@ -133,14 +153,25 @@ void Plugin::for_each_compiled(Visit visit) const {
   });
 }
 
+const Loaded* Plugin::load_if_from_source() {
+  const Report report = outcome({ARCHLOAD_DEVICE_ANY, 0}, Ask::kWithoutInitIfCertain);
+  const bool builds = report.chosen() != nullptr && report.in_use().back()->tier == Tier::kSource;
+  return builds ? &load({ARCHLOAD_DEVICE_ANY, 0}) : nullptr;
+}
+
 std::vector<Schema> Plugin::declared_ops() {
   std::vector<Schema> ops;
-  for_each_compiled([&](const Candidate&, const Manifest& manifest) {
-    for (const Schema& op : manifest.ops) {
-      if (find_op(ops, op.name) == nullptr) ops.push_back(op);
-    }
-  });
-  return ops.empty() ? load({ARCHLOAD_DEVICE_ANY, 0}).variant->ops() : ops;
+  for_each_compiled(
+      [&](const Candidate&, const Manifest& manifest) { merge_ops(ops, manifest.ops); });
+  if (ops.empty()) return load({ARCHLOAD_DEVICE_ANY, 0}).ops();
+  const auto names_more_ops = [&](const std::string& source) {
+    return std::ranges::any_of(names_given_to("ARCHLOAD_OP", source),
+                               [&](const auto& name) { return find_op(ops, name) == nullptr; });
+  };
+  if (std::ranges::any_of(sources_under_roots(request_), names_more_ops)) {
+    if (const Loaded* loaded = load_if_from_source()) merge_ops(ops, loaded->ops());
+  }
+  return ops;
 }
 
 std::string Plugin::fingerprint() {
@@ -148,7 +179,19 @@ std::string Plugin::fingerprint() {
   for_each_compiled([&](const Candidate& candidate, const Manifest&) {
     parts.push_back(candidate.variant + " " + Variant::digest_of_code(candidate.path));
   });
-  if (parts.empty()) parts.push_back(load({ARCHLOAD_DEVICE_ANY, 0}).source_digest);
+  const bool may_search_source = request_.jit && request_.sources.files.empty();
+  const Strings sources = may_search_source ? sources_under_roots(request_) : Strings{};
+  const Loaded* built = parts.empty()     ? &load({ARCHLOAD_DEVICE_ANY, 0})
+                        : sources.empty() ? nullptr
+                                          : load_if_from_source();
+  // Only a build tells which headers count. The text stands for what other devices would build.
+  for (const LoadedVariant& each :
+       built != nullptr ? built->variants : std::vector<LoadedVariant>{}) {
+    parts.push_back(each.source_digest);
+  }
+  for (const std::string& source : sources) {
+    for (const std::string& file : files_of_source(source)) parts.push_back(digest_of_file(file));
+  }
   parts.push_back(fmt::format("{} {} {} {}", request_.precise, request_.strict, request_.variant,
                               join(request_.required_ops, ",")));
   return digest_of(join(parts, "\n"));

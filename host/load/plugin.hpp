@@ -1,4 +1,4 @@
-// An opened plugin: a variant for each device, chosen on first use and then remembered.
+// An opened plugin: the variants for each device, chosen on first use and then remembered.
 #pragma once
 
 #include <array>
@@ -15,6 +15,15 @@
 
 namespace archload::host {
 
+// What one device has.
+struct Loaded {
+  std::shared_ptr<const Report> report;
+  std::vector<LoadedVariant> variants{};  // one for each candidate that the report has in use
+  bool failure_may_pass = false;
+
+  std::vector<Schema> ops() const;
+};
+
 class Plugin {
  public:
   explicit Plugin(Request request) : request_(std::move(request)) {}
@@ -27,19 +36,20 @@ class Plugin {
   // Loads what such a GPU would get. There is no device to initialise, and nothing is remembered.
   Loaded load_simulated(const Target& target);
 
-  // What happened or, before a load, what would. It ends at the winner.
+  // What happened or, before a load, what would. It has only the candidates that were judged.
   Report outcome(archload_device device, Ask ask);
-  // The same, with the candidates that come after.
+  // The same, with the others.
   Report report(archload_device device, Ask ask);
 
   Report with_untried(Report report) const;
 
   Report explain(const Target& target) const;
 
-  // The ops of every compiled variant, from their manifests. Loads only if there is none.
+  // The ops of every compiled variant, from their manifests. Loads only for ops that source alone
+  // has.
   std::vector<Schema> declared_ops();
 
-  // A digest of those variants, and of the options that choose among them.
+  // A digest of every variant, compiled or not, and of the options that choose among them.
   std::string fingerprint();
 
   const Op& op(const std::string& name);
@@ -50,6 +60,8 @@ class Plugin {
   // Gives `visit` each compiled variant, whichever device it is for.
   template <class Visit>
   void for_each_compiled(Visit visit) const;
+  // The default device's load, if that builds source.
+  const Loaded* load_if_from_source();
   std::vector<Schema> schemas_in_use() const;
   Report no_such_device(const HostError& error) const;
   void warn_once(const Report& report);

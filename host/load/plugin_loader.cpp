@@ -6,7 +6,9 @@ namespace archload::host {
 
 Judgement PluginLoader::try_source(const Candidate& source, const Demands& demands, Mode mode,
                                    const TryBuilt& try_built) {
-  if (mode == Mode::kPredict) return judge_source(demands.request, source, demands.target);
+  if (mode == Mode::kPredict) {
+    return judge_source(demands.request, source, demands.target, try_built);
+  }
   const Build build = load_source(demands.request, source, demands.target, try_built);
   failure_may_pass_ |= build.may_pass;
   if (build.judgement.ok() && !loaded_.empty()) loaded_.back().source_digest = build.source_digest;
@@ -20,8 +22,8 @@ std::optional<Judgement> PluginLoader::load(const std::string& path, LibraryFact
   Variant* variant = Variant::load(path, std::move(facts), demands.request.site_packages, failure);
   if (variant == nullptr) return failure;
   try {
-    loaded_.push_back(
-        {nullptr, variant, device_ ? variant->state_for(*device_) : nullptr, fast_math});
+    loaded_.push_back({variant, device_ ? variant->state_for(*device_) : nullptr, fast_math});
+    if (loaded_.size() == 1) failure_may_pass_ = false;
   } catch (const std::exception& error) {
     return Judgement{Verdict::kLoadFailed,
                      fmt::format("failed to initialise the device: {}", error.what())};

@@ -1,7 +1,6 @@
 // Plugins as the walk over candidates builds and loads them.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -12,12 +11,10 @@
 
 namespace archload::host {
 
-struct Loaded {
-  std::shared_ptr<const Report> report;  // up to the winner
-  const Variant* variant = nullptr;      // null if nothing loaded
+struct LoadedVariant {
+  const Variant* variant = nullptr;
   void* state = nullptr;
   bool fast_math = false;
-  bool failure_may_pass = false;
   std::string source_digest{};  // if it was built on the spot
 };
 
@@ -44,15 +41,16 @@ class PluginLoader : public PluginFiles {
   std::optional<Judgement> load(const std::string& path, LibraryFacts&& facts,
                                 const Demands& demands) override;
 
-  // One for each candidate that loaded, without a report.
-  const std::vector<Loaded>& loaded() const { return loaded_; }
+  // One for each candidate that loaded.
+  const std::vector<LoadedVariant>& loaded() const { return loaded_; }
   // Whether a candidate failed for a reason that may be gone the next time, such as a full disk.
+  // Those before the first that loaded do not count.
   bool failure_may_pass() const { return failure_may_pass_; }
 
  private:
   bool failure_may_pass_ = false;
   std::optional<archload_device> device_;
-  std::vector<Loaded> loaded_;
+  std::vector<LoadedVariant> loaded_;
 };
 
 }  // namespace archload::host

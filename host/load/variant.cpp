@@ -56,6 +56,10 @@ const archload_plugin_table& enter(const os::SharedLibrary& library) {
 
 }  // namespace
 
+archload_op_fn accepts_of(const archload_op_def& op) {
+  return op.size >= offsetof(archload_op_def, accepts) + sizeof op.accepts ? op.accepts : nullptr;
+}
+
 Variant::Variant(const archload_plugin_table& table, LibraryFacts facts, const std::string& path)
     : table_(table), facts_(std::move(facts)), identity_(os::identify(path)) {
   for (const archload_op_def* const* next = table.ops; *next != nullptr; ++next) {
@@ -71,6 +75,10 @@ Variant::Variant(const archload_plugin_table& table, LibraryFacts facts, const s
   for (const Schema& op : ops()) {
     if (!definitions_.contains(op.name) || definition(op).record + kOpRecord.size() != op.text) {
       fail(ARCHLOAD_UNUSABLE, "declares {} in its manifest, but its table differs", op.name);
+    }
+    if (op.unreadable.empty() && op.may_decline != (accepts_of(definition(op)) != nullptr)) {
+      fail(ARCHLOAD_UNUSABLE, "gives {} only one of `accepts` and ARCHLOAD_DECLARE_DECLINES",
+           op.name);
     }
   }
 }

@@ -15,6 +15,9 @@
 
 namespace archload::host {
 
+// Null for an op from before ABI 3, whose definition ends sooner.
+archload_op_fn accepts_of(const archload_op_def& op);
+
 class Variant {
  public:
   // Null, with the reason in `failure`, if the loader or the plugin refuses.

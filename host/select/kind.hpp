@@ -12,7 +12,7 @@ namespace archload::host {
 
 enum class Mode {
   kPredict,    // runs and builds nothing
-  kLoadFirst,  // stops at the first that loads
+  kLoadFirst,  // the first that loads, and those that add ops to it
   kLoadAll,    // every compiled file, whatever its tier; source only if none of them loads
 };
 
@@ -30,6 +30,9 @@ class Kind {
   virtual std::string last_resort() const { return ""; }
   // Globs of the libraries that the process will supply.
   virtual Strings provided() const { return {}; }
+
+  // Whether later candidates can add to what the chosen one has.
+  virtual bool has_ops() const { return false; }
 
   // The verdict, if it can be given without reading the file as a library.
   virtual std::optional<Judgement> judge_unread(const Candidate&, const Demands&) const {
@@ -62,6 +65,7 @@ class PluginFiles : public Kind {
 
   Strings files(const Demands& demands, const std::string& folder, const Strings& entries,
                 Tier tier) const override;
+  bool has_ops() const override { return true; }
   Judgement admit(const LibraryFacts& facts, const Candidate& candidate,
                   const Demands& demands) const override;
 

@@ -5,11 +5,10 @@
 #include "os/files.hpp"
 #include "select/file_names.hpp"
 #include "select/search.hpp"
+#include "select/source_text.hpp"
 
 namespace archload::host {
 namespace {
-
-constexpr uint64_t kLargestSource = 16 << 20;
 
 // Whatever could be a plugin, compiled or not.
 class AnyPlugin : public Kind {
@@ -27,20 +26,6 @@ class AnyPlugin : public Kind {
   }
 };
 
-bool declares_plugin(const std::string& source_file, const std::string& name) try {
-  const std::string code = os::read_file(source_file, kLargestSource);
-  const std::string_view macro = "ARCHLOAD_PLUGIN(";
-  for (size_t at = code.find(macro); at != std::string::npos; at = code.find(macro, at + 1)) {
-    const size_t start = at + macro.size();
-    const Strings words =
-        split_list(code.substr(start, code.find_first_of(",)", start) - start), "\"");
-    if (words == Strings{name}) return true;
-  }
-  return false;
-} catch (const os::UnreadableFile&) {
-  return false;
-}
-
 // The name by which a search would find this file and accept it; or empty.
 std::string plugin_at(const std::string& path) {
   const std::string folder = os::parent_path(path);
@@ -52,9 +37,7 @@ std::string plugin_at(const std::string& path) {
   }
   const std::string name = split(entry, ".")[0];
   if (!is_plugin_name(name) || source_entries(name, folder, {entry}).empty()) return "";
-  const Strings files = os::is_folder(path) ? source_files_under(path) : Strings{path};
-  const auto declares = [&](const std::string& file) { return declares_plugin(file, name); };
-  return std::ranges::any_of(files, declares) ? name : "";
+  return contains(names_given_to("ARCHLOAD_PLUGIN", path), name) ? name : "";
 }
 
 }  // namespace

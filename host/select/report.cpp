@@ -1,4 +1,7 @@
 #include "select/report.hpp"
+
+#include <span>
+
 #include "os/system.hpp"
 
 namespace archload::host {
@@ -18,6 +21,15 @@ const Candidate& likeliest_cause(const std::vector<Candidate>& candidates) {
   return *std::min_element(
       candidates.begin(), candidates.end(),
       [](const Candidate& a, const Candidate& b) { return unlikeliness(a) < unlikeliness(b); });
+}
+
+bool is_for_other_devices(const Candidate& candidate) {
+  return candidate.tier == Tier::kRescue || candidate.judgement.verdict == Verdict::kNoImage;
+}
+
+std::span<const Candidate> after_chosen(const Report& report) {
+  const Candidate* const end = report.candidates.data() + report.candidates.size();
+  return {report.chosen() != nullptr ? report.chosen() + 1 : end, end};
 }
 
 std::string nothing_found(const Report& report) {
@@ -51,11 +63,53 @@ const Candidate* Report::chosen() const {
   return nullptr;
 }
 
+std::vector<const Candidate*> Report::in_use() const {
+  std::vector<const Candidate*> used;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.judgement.ok()) used.push_back(&candidate);
+  }
+  return used;
+}
+
 const Candidate* Report::first_failure() const {
   for (const Candidate& candidate : candidates) {
+    if (candidate.judgement.ok()) break;
     if (candidate.failed()) return &candidate;
   }
   return nullptr;
+}
+
+std::string Report::describe_ops(const Candidate& candidate) const {
+  Strings earlier;
+  for (const Candidate* other : in_use()) {
+    if (other == &candidate) break;
+    earlier.insert(earlier.end(), other->ops.begin(), other->ops.end());
+  }
+  Strings whole;
+  Strings declined;
+  for (const std::string& op : candidate.ops)
+    (contains(earlier, op) ? declined : whole).push_back(op);
+  if (!declined.empty()) {
+    whole.push_back((whole.empty() ? "declined calls of " : "and declined calls of ") +
+                    join(declined, ", "));
+  }
+  return whole.empty() ? "no op" : join(whole, ", ");
+}
+
+std::string Report::why_no_more_have(const std::string& op) const {
+  const bool is_served = std::ranges::any_of(
+      in_use(), [&](const Candidate* candidate) { return contains(candidate->ops, op); });
+  std::string text;
+  for (const Candidate& candidate : after_chosen(*this)) {
+    if (is_served && is_for_other_devices(candidate)) continue;
+    const bool has_it = contains(candidate.ops, op);
+    if (candidate.judgement.ok() || !(has_it || (candidate.ops.empty() && candidate.failed()))) {
+      continue;
+    }
+    text += fmt::format(" {} {} the op, but {}. {}", candidate.path, has_it ? "has" : "may have",
+                        candidate.judgement.detail, candidate.judgement.remedy);
+  }
+  return printable(text);
 }
 
 archload_status Report::status() const {
@@ -91,6 +145,12 @@ Strings Report::warnings() const {
                                 target.short_text(), winner->path, failure->path,
                                 failure->judgement.detail, failure->judgement.remedy));
   }
+  for (const Candidate& later : after_chosen(*this)) {
+    if (!later.failed() || is_for_other_devices(later)) continue;
+    lines.push_back(fmt::format("{} for {} gets nothing from {}, which {}. {}", plugin,
+                                target.short_text(), later.path, later.judgement.detail,
+                                later.judgement.remedy));
+  }
   for (std::string& line : lines) line = printable(trim(line));
   return lines;
 }
@@ -109,11 +169,17 @@ std::string Report::text() const {
   if (!candidates.empty()) lines.emplace_back("Candidates, in order:");
   for (const Candidate& candidate : candidates) {
     const Judgement& judgement = candidate.judgement;
-    lines.push_back(fmt::format("{} {:<7}  {:<{}}  {}", judgement.ok() ? '*' : ' ',
-                                tier_name(candidate.tier), verdict_name(judgement.verdict), width,
-                                candidate.path));
+    const char mark = &candidate == chosen() ? '*' : judgement.ok() ? '+' : ' ';
+    lines.push_back(fmt::format("{} {:<7}  {:<{}}  {}", mark, tier_name(candidate.tier),
+                                verdict_name(judgement.verdict), width, candidate.path));
     if (!judgement.detail.empty()) {
       lines.push_back(fmt::format("{:{}}{}", "", width + 13, judgement.detail));
+    }
+    if (judgement.ok() && in_use().size() > 1) {
+      lines.push_back(fmt::format("{:{}}serves {}", "", width + 13, describe_ops(candidate)));
+    } else if (!is_for_other_devices(candidate) && !judgement.ok() && !candidate.ops.empty()) {
+      lines.push_back(
+          fmt::format("{:{}}would serve {}", "", width + 13, join(candidate.ops, ", ")));
     }
     if (judgement.output.empty()) continue;
     for (const std::string& line : split(trim(judgement.output), "\n")) {

@@ -26,6 +26,8 @@ struct Candidate {
   std::string variant{};  // its folder's name; empty outside a variant folder
   Tier tier = Tier::kArch;
   Judgement judgement{};
+  // The ops whose calls reach it. If it comes after the chosen one and is not ok, those that would.
+  Strings ops{};
 
   // Ruled out by the caller's options or the environment, which is not a failure.
   bool excluded() const;
@@ -45,14 +47,22 @@ struct Report {
   archload_status obstacle_status = ARCHLOAD_OK;
 
   const Candidate* chosen() const;
+  // The chosen one, and then those that add ops to it.
+  std::vector<const Candidate*> in_use() const;
+  // Before the chosen one.
   const Candidate* first_failure() const;
+  // "g, h, and declined calls of f", for one that is in use.
+  std::string describe_ops(const Candidate& candidate) const;
+  // A sentence for each candidate that has the op, or might, and is not in use. Those that are
+  // meant for other devices count only if none in use has it.
+  std::string why_no_more_have(const std::string& op) const;
   archload_status status() const;
 
   // One line: what was chosen, or the most likely cause and its remedy.
   std::string headline() const;
   // The headline, the candidates and the folders searched.
   std::string text() const;
-  // The notes, and a line if a candidate failed before the chosen one.
+  // The notes, and lines for candidates that failed to be chosen or to add their ops.
   Strings warnings() const;
 };
 

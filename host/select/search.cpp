@@ -33,10 +33,11 @@ class Search {
     root_groups_.push_back(request.roots.empty() ? Strings{default_root()} : request.roots);
   }
 
-  Strings run() {
+  Strings run(Reach reach) {
+    const auto pass_system = [&] { return reach == Reach::kRootsOnly || search_system(); };
     if (kind_.has_source() && !request_.sources.files.empty()) {
       visit_({.path = request_.sources.files[0], .tier = Tier::kSource});
-    } else if (search_roots() && (!forced_.empty() || (search_system() && search_rescue()))) {
+    } else if (search_roots() && (!forced_.empty() || (pass_system() && search_rescue()))) {
       search_sources();
       offer_last_resort();
     }
@@ -183,6 +184,14 @@ class Search {
   Strings searched_;
 };
 
+class SourceFiles : public Kind {
+ public:
+  Strings files(const Demands& demands, const std::string& folder, const Strings& entries,
+                Tier) const override {
+    return source_entries(demands.request.name, folder, entries);
+  }
+};
+
 }  // namespace
 
 Strings arch_folders(const Target& target, bool precise) {
@@ -199,8 +208,8 @@ Strings arch_folders(const Target& target, bool precise) {
 }
 
 Strings search(const Request& request, const Kind& kind, const System& system, const Target& target,
-               const std::function<bool(Candidate)>& visit) {
-  return Search(request, kind, system, target, visit).run();
+               const std::function<bool(Candidate)>& visit, Reach reach) {
+  return Search(request, kind, system, target, visit).run(reach);
 }
 
 std::vector<Candidate> files_under_roots(const Request& request, const Kind& kind, Format format) {
@@ -211,6 +220,14 @@ std::vector<Candidate> files_under_roots(const Request& request, const Kind& kin
     return true;
   });
   return files;
+}
+
+Strings sources_under_roots(const Request& request) {
+  Strings paths;
+  for (const Candidate& source : files_under_roots(request, SourceFiles(), kNativeFormat)) {
+    paths.push_back(source.path);
+  }
+  return paths;
 }
 
 Strings all_roots(const Request& request) {

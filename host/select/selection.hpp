@@ -8,7 +8,8 @@
 
 namespace archload::host {
 
-// The winner serves every target. The search order is that of the first.
+// The winner serves every target. The search order is that of the first. After a plugin that wins,
+// the report has the candidates that could add an op to it, or take a call that it declines.
 Report select(const Request& request, Kind& kind, const System& system,
               std::span<const Target> targets, Mode mode);
 
@@ -21,7 +22,7 @@ inline Report select(const Request& request, Kind& kind, const System& system, c
 Judgement try_candidate(const Candidate& candidate, const Request& request, Kind& kind,
                         const System& system, std::span<const Target> targets, Mode mode);
 
-// Lists the candidates that come after the chosen one.
+// Lists the other candidates that come after the chosen one.
 void add_untried(const Request& request, const Kind& kind, const System& system, Report& report);
 
 }  // namespace archload::host

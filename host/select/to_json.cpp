@@ -25,7 +25,8 @@ Json to_json(const Report& report) {
          {"tier", tier_name(candidate.tier)},
          {"verdict", verdict_name(judgement.verdict)},
          {"detail", judgement.detail + (judgement.output.empty() ? "" : "\n" + judgement.output)},
-         {"remedy", string_or_null(judgement.remedy)}});
+         {"remedy", string_or_null(judgement.remedy)},
+         {"ops", judgement.ok() ? candidate.ops : Strings{}}});
   }
   const Target& target = report.target;
   const Json target_json{{"capability", version_or_null(target.gpu)},

@@ -135,6 +135,8 @@ Outcome try_runner(const Runner& runner, const Schema& schema, const Arguments& 
   return outcome;
 } catch (const NoCpuCode&) {
   return {&runner, Status::kAbsent, {}, {}, "has GPU code only"};
+} catch (const Declined& declined) {
+  return {&runner, Status::kAbsent, {}, {}, declined.what()};
 } catch (const HostError& error) {
   return {&runner, Status::kFailed, {}, {}, error.what()};
 }

@@ -67,7 +67,8 @@ class CallMemory {
 }  // namespace
 
 Run run_op(const Runner& runner, const Schema& op, const Arguments& arguments) {
-  const Binding binding("", *runner.loaded.variant, op, runner.device, runner.loaded.state);
+  const Binding binding("", {{runner.loaded.variant, &op, runner.loaded.state, "it"}},
+                        runner.device);
   DeviceMemory memory(runner.device);
   Run run{arguments, {}, {}};
   std::vector<std::pair<HostTensor*, void*>> uploaded;

@@ -12,7 +12,7 @@ namespace archload::host {
 struct Runner {
   Candidate candidate;
   archload_device device;
-  Loaded loaded{};  // its variant is null if the candidate's judgement is not ok
+  LoadedVariant loaded{};  // its variant is null if the candidate's judgement is not ok
   bool fast_math = false;
 
   // "sm90", "sm100.cu12", "source", ...

@@ -80,7 +80,8 @@ ARCHLOAD_API void archload_close(archload_plugin* plugin);
 ARCHLOAD_API archload_status archload_available(const archload_plugin* plugin,
                                                 archload_device device, int32_t* available);
 
-/* Selects and loads now, rather than on the first call. Success and failure are both remembered. */
+/* Selects and loads now, rather than on the first call, every variant that the device's calls can
+ * reach. Success and failure are both remembered. */
 ARCHLOAD_API archload_status archload_load(const archload_plugin* plugin, archload_device device);
 
 /* Asked about every 25 ms, on the loading thread, while a load waits for a compiler or for another
@@ -100,6 +101,9 @@ typedef struct archload_candidate {
   const char* tier;
   const char* verdict;
   const char* detail;
+  /* The ops whose calls reach it. A later candidate with the same op gets those that it declines.
+   */
+  const char* const* ops;
 } archload_candidate;
 
 /* What happened when the device's variant was loaded or, before that, what would happen. */

@@ -20,6 +20,8 @@ struct Candidate {
   std::string tier;
   std::string verdict;
   std::string detail;
+  // The ops whose calls reach it. A later candidate with the same op gets those that it declines.
+  std::vector<std::string> ops{};
 };
 
 // Every candidate in search order, each with its verdict, and the one chosen.
@@ -55,7 +57,9 @@ class Report {
 
  private:
   static Candidate copy(const archload_candidate& raw) {
-    return {raw.path, raw.variant, raw.tier, raw.verdict, raw.detail};
+    Candidate candidate{raw.path, raw.variant, raw.tier, raw.verdict, raw.detail};
+    for (const char* const* op = raw.ops; *op != nullptr; ++op) candidate.ops.emplace_back(*op);
+    return candidate;
   }
 
   std::shared_ptr<archload_report> handle_;

@@ -47,7 +47,7 @@ class Plugin:
         return self._handle.explain(name, str(driver or ""))
 
     def load(self, device: Device = None) -> None:
-        """Selects and loads now rather than on the first call, as before graph capture."""
+        """Loads all that the device's calls can reach now, as before graph capture."""
         self._handle.load(parse_device(device))
 
     def ops(self, device: Device = None) -> list[OpInfo]:

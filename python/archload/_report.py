@@ -14,6 +14,8 @@ class Candidate(SimpleNamespace):
     tier: str
     verdict: str
     detail: str
+    ops: list[str]
+    """The ops whose calls reach it. A later candidate with the same op gets declined calls."""
 
 
 class Report:

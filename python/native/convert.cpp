@@ -5,12 +5,14 @@ namespace archload::python {
 namespace {
 
 nb::object from_candidate(const Candidate& candidate) {
+  nb::list ops;
+  for (const std::string& op : candidate.ops) ops.append(from_text(op));
   return nb::module_::import_("archload._report")
       .attr("Candidate")(nb::arg("path") = from_text(candidate.path),
                          nb::arg("variant") = from_text(candidate.variant),
                          nb::arg("tier") = from_text(candidate.tier),
                          nb::arg("verdict") = from_text(candidate.verdict),
-                         nb::arg("detail") = from_text(candidate.detail));
+                         nb::arg("detail") = from_text(candidate.detail), nb::arg("ops") = ops);
 }
 
 }  // namespace

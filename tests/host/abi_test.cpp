@@ -153,6 +153,7 @@ TEST(Abi, Version3) {
   AT(op_info, random, 72);
   AT(op_info, nondeterministic, 76);
   AT(op_info, parsed, 80);
+  AT(candidate, ops, 48);
   AT(op_def, accepts, 40);
   EXPECT_EQ(ARCHLOAD_DECLINED, 65);
 }

@@ -53,5 +53,18 @@ TEST(CallPath, TakesNoLockAndAllocatesNothingAfterTheFirstCall) {
   EXPECT_EQ(calls(), std::pair(0, 0));
 }
 
+TEST(CallPath, NorDoesACallThatIsDeclined) {
+  const TempDir dir;
+  FakePlugin{.id = "100", .declines = "1"}.build(dir / "sm100/demo.so");
+  FakePlugin{.id = "1"}.build(dir / "generic/demo.so");
+  const Op op = open("demo", rooted(dir.path())).op("identify");
+  int32_t result = 0;
+  const TensorView out(&result, cpu(), {1});
+  op(out);
+  allocations = locks = result = 0;
+  op(out);
+  EXPECT_EQ(std::tuple(allocations, locks, result), std::tuple(0, 0, 1));
+}
+
 }  // namespace
 }  // namespace archload::test

@@ -6,7 +6,7 @@ endif()
 # The tests that import PyTorch share a process, since importing it takes seconds.
 set(of_the_bridge test_c_author.py test_compiling.py test_every_way.py test_gradients.py
   test_lazy_tensors.py test_torch.py test_training.py)
-set(with_torch test_generate.py test_neighbors.py test_ops.py test_sglang_calls.py test_streams.py
+set(with_torch test_choice.py test_generate.py test_neighbors.py test_ops.py test_sglang_calls.py test_streams.py
   test_transformers.py test_tutorial.py)
 set(without_torch ${with_torch} ${of_the_bridge} test_jax.py test_served.py)
 list(TRANSFORM without_torch PREPEND --ignore=)
@@ -40,7 +40,8 @@ add_library(python_test_extension OBJECT EXCLUDE_FROM_ALL plugins/extension.c)
 target_link_libraries(python_test_extension PRIVATE Python::Module)
 
 # The tests compile these against the package's headers. The target gives clang-tidy their flags.
-add_library(python_probe OBJECT EXCLUDE_FROM_ALL plugins/probe.cpp plugins/training_ops.cpp)
+add_library(python_probe OBJECT EXCLUDE_FROM_ALL plugins/choice.cpp plugins/probe.cpp
+  plugins/training_ops.cpp)
 target_compile_features(python_probe PRIVATE cxx_std_20)
 target_link_libraries(python_probe PRIVATE archload::plugin)
 

@@ -28,7 +28,7 @@ def private_compiler_cache(tmp_path_factory):
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
 
 
-def build_plugin(source, root):
+def build_plugin(source, root, *more_flags):
     if WINDOWS:
         return prebuilt(source.stem)
     # Naming a CUDA version without holding any image lets the file serve every GPU.
@@ -39,6 +39,7 @@ def build_plugin(source, root):
         "-fvisibility=hidden",
         "-DARCHLOAD_CUDA_VERSION=12.0",
         "-DARCHLOAD_WITH_CPU",
+        *more_flags,
     ]
     files = [source, "-o", root / f"{source.stem}.so"]
     run(os.environ.get("CXX", "c++"), *flags, "-I", archload.include_dir(), *files)
@@ -48,6 +49,16 @@ def build_plugin(source, root):
 @pytest.fixture(scope="session")
 def probe_root(tmp_path_factory):
     return build_plugin(HERE / "plugins" / "probe.cpp", tmp_path_factory.mktemp("probe"))
+
+
+@pytest.fixture(scope="session")
+def choice_root(tmp_path_factory):
+    """The CPU gets sm100/, which declines odd sizes and has no backward op, and then generic/."""
+    root = tmp_path_factory.mktemp("choice")
+    for variant, flags in ("sm100", ["-DSPECIAL"]), ("generic", []):
+        (root / variant).mkdir()
+        build_plugin(HERE / "plugins" / "choice.cpp", root / variant, *flags)
+    return root
 
 
 @pytest.fixture(scope="session")

@@ -337,3 +337,11 @@ def test_every_op_of_common_ops_agrees_with_pytorch(torch, device, name, x64):
         each.tolist() for each in expected
     ]
     assert expected
+
+
+def test_declined_calls_and_the_backward_op_come_from_a_later_variant(choice_root, either):
+    triple = archload.open("choice", roots=choice_root).triple
+    for size, taker in (2, 8), (3, 64):
+        assert either(triple)(jnp.ones(size))[1] == taker
+        gradient = either(jax.grad(lambda x: triple(x)[0].sum()))(jnp.ones(size))
+        assert gradient.tolist() == [3] * size

@@ -95,7 +95,7 @@ std::string device_code_source(const std::vector<Images>& containers, const Imag
 std::string FakePlugin::build(const std::string& path) const {
   std::string manifest;
   for (const std::string& record :
-       {"name=" + name, std::string("version=1.0"), "abi=" + std::to_string(abi), "math=" + math,
+       {"name=" + name, "version=" + version, "abi=" + std::to_string(abi), "math=" + math,
         "cuda=" + cuda, std::string(cpu ? "cpu=1" : "cpu=0")}) {
     manifest += record + '\0';
   }
@@ -105,12 +105,22 @@ std::string FakePlugin::build(const std::string& path) const {
       "static archload_status call(const archload_frame* frame) {"
       " *(int32_t*)frame->args[0].as.tensor->data = " +
       id + "; return 0; }\n";
+  if (!declines.empty()) {
+    source += "static archload_status accepts(const archload_frame* frame) { if (!(" + declines +
+              ")) return 0; frame->set_error(frame, " + c_string(id + " says no") +
+              "); return ARCHLOAD_DECLINED; }\n";
+  }
+  source += "#ifndef SCRATCH\n#define SCRATCH 0\n#endif\n";
   std::string list;
   for (size_t index = 0; index < ops.size(); ++index) {
     const std::string op = "op" + std::to_string(index);
     source += "ARCHLOAD_DECLARE_OP(" + op + "_record, " + c_string(ops[index]) + ");\n" +
               "static const archload_op_def " + op + " = {sizeof " + op + ", " + op +
-              "_record, call};\n";
+              "_record, call, SCRATCH, 0, " + (declines.empty() ? "0" : "accepts") + "};\n";
+    if (!declines.empty()) {
+      source += "ARCHLOAD_DECLARE_DECLINES(" + op + "_declines, " +
+                c_string(ops[index].substr(0, ops[index].find('('))) + ");\n";
+    }
     list += "&" + op + ", ";
   }
   source += "static const archload_op_def* const ops[] = {" + list + "0};\n" +

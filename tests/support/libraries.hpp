@@ -35,6 +35,9 @@ struct FakePlugin {
   std::vector<std::string> ops = {"identify(Tensor! out)"};
   std::string extra_source{};
   Arguments flags{};  // -DINIT=function gives it an init, and -DTABLE=0 an entry that refuses
+  std::string version = "1.0";
+  // A C condition on `frame` under which every op declines, giving "ID says no" as the reason.
+  std::string declines{};
 
   std::string build(const std::string& path) const;
 };

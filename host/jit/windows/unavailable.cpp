@@ -3,14 +3,14 @@
 
 namespace archload::host {
 
-Judgement judge_source(const Request&, const Candidate&, const Target&) {
+Judgement judge_source(const Request&, const Candidate&, const Target&, const TryBuilt&) {
   return {Verdict::kNoSourceBuilds, "is source, which archload does not build on Windows",
           "Build it with CMake's archload_add_plugin, or install a built variant."};
 }
 
 Build load_source(const Request& request, const Candidate& candidate, const Target& target,
-                  const std::function<Judgement(const std::string&)>&) {
-  return {judge_source(request, candidate, target), ""};
+                  const TryBuilt& load) {
+  return {judge_source(request, candidate, target, load), ""};
 }
 
 }  // namespace archload::host
