@@ -48,7 +48,7 @@ void time_load() {
     Plugin plugin(make_request(kName, {.roots = {kName}}));
     const Loaded loaded =
         target.simulated ? plugin.load_simulated(target) : plugin.load({ARCHLOAD_DEVICE_CUDA, 0});
-    if (loaded.variant == nullptr) throw std::runtime_error(loaded.report->text());
+    if (loaded.variants.empty()) throw std::runtime_error(loaded.report->text());
   });
   std::printf("%.9f %s", seconds, children_work() == before ? "alone" : "spawned");
 }

@@ -38,6 +38,14 @@ struct VerifyArgs {
   bool must_compare = false;
 };
 
+struct BuildArgs {
+  std::string path;
+  Strings gpus;
+  std::string output;
+  std::optional<std::string> driver;
+  Strings site_packages;
+};
+
 int explain(const PluginArgs& args, bool json);
 int load(const PluginArgs& args, bool json);
 int list(const PluginArgs& args, bool json);
@@ -49,6 +57,7 @@ int split_wheel(const SplitOptions& options, bool json);
 int find(const FindArgs& args, bool json);
 int doctor(const Strings& site_packages, bool json);
 int new_plugin(const std::string& name, bool json);
+int build(const BuildArgs& args, bool json);
 int verify(const VerifyArgs& args, bool json);
 int list_cache(bool json);
 int clear_cache(bool json);

@@ -40,6 +40,7 @@ constexpr const char* kVariables[] = {"ARCHLOAD_PATH",
                                       "VIRTUAL_ENV",
                                       "CONDA_PREFIX",
                                       "ARCHLOAD_CACHE_LIMIT",
+                                      "ARCHLOAD_PYTHON",
                                       "CXX",
                                       "CUDACXX",
                                       "CUDAHOSTCXX"};

@@ -139,6 +139,9 @@ class CommandLine {
         .add_option("NAME", plugin_.name, "The new plugin's name")
         ->required();
 
+    add_build_options(add("build", "Build a plugin's source for some GPUs, with none present",
+                          [this] { return build(build_, json_); }));
+
     CLI::App& command = add("verify", "Run every variant that works here, and compare them",
                             [this] { return verify(verify_, json_); });
     PluginArgs& plugin = verify_.plugin;
@@ -155,6 +158,22 @@ class CommandLine {
         .add_option("ACTION", cache_action_, "list or clear")
         ->check(CLI::IsMember({"list", "clear"}))
         ->required();
+  }
+
+  void add_build_options(CLI::App& command) {
+    command.add_option("PATH", build_.path, "A .cu, .cpp or .py file, or a folder of source")
+        ->check(not_empty())
+        ->required();
+    add_list(command, "--gpu", build_.gpus, "Build for these: H100,sm80,9.0+PTX,cpu; repeatable")
+        ->required();
+    command.add_option("-o,--output", build_.output, "The root that gets the variant folders")
+        ->check(not_empty())
+        ->required();
+    command
+        .add_option("--driver", build_.driver,
+                    "The oldest driver to serve: 570.124, or its CUDA, 12.8")
+        ->check(not_empty());
+    add_site_packages(command, build_.site_packages);
   }
 
   void add_check_options(CLI::App& command) {
@@ -259,6 +278,7 @@ class CommandLine {
   bool json_ = false;
   PluginArgs plugin_;
   FindArgs find_;
+  BuildArgs build_;
   VerifyArgs verify_;
   std::string cache_action_;
   CheckOptions check_;

@@ -20,7 +20,16 @@ constexpr uint64_t kLargestBuildFile = 1 << 20;
 }
 
 nlohmann::json parse(const std::string& path) try {
-  return nlohmann::json::parse(os::read_file(path, kLargestBuildFile));
+  Strings keys;
+  const auto refuse_repeats = [&](int depth, nlohmann::json::parse_event_t event,
+                                  const nlohmann::json& parsed) {
+    if (depth != 1 || event != nlohmann::json::parse_event_t::key) return true;
+    const auto key = parsed.get<std::string>();
+    if (contains(keys, key)) reject(path, "has the key " + in_quotes(key) + " twice");
+    keys.push_back(key);
+    return true;
+  };
+  return nlohmann::json::parse(os::read_file(path, kLargestBuildFile), refuse_repeats);
 } catch (const os::UnreadableFile& error) {
   reject(path, error.what());
 } catch (const nlohmann::json::exception& error) {

@@ -10,6 +10,7 @@
 #include "os/linux/file_lock.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
+#include "select/judge.hpp"
 
 namespace archload::host {
 namespace {
@@ -75,6 +76,13 @@ bool is_intact(const std::string& library, const Record& record) {
          digest_of_file(library) == record.library_digest;
 }
 
+std::string need_of_newer_driver(const std::string& library, const Target& target) {
+  if (!target.gpu || !target.driver) return "";
+  const LibraryFacts facts = read_library(library);
+  const std::optional<Judgement> refusal = check_gpu_code(facts, facts.code, library, target);
+  return refusal && refusal->verdict == Verdict::kDriverTooOld ? refusal->detail : "";
+}
+
 bool remove_entry(const std::string& stem) {
   return os::remove_all(stem + kRecordSuffix) && os::remove_all(stem + kLibrarySuffix);
 }
@@ -94,7 +102,12 @@ std::optional<Judgement> Cache::obstacle_to_loading() const {
                    "Set ARCHLOAD_CACHE to a folder that code can be loaded from.");
   }
   const std::optional<os::FileStatus> status = os::status_of(folder_);
-  if (!status || !(status->owned_by_other || status->writable_by_others)) return std::nullopt;
+  if (!status || !(status->owned_by_other || status->writable_by_others)) {
+    if (!os::is_folder(nearest) || os::can_enter(nearest)) return std::nullopt;
+    return refusal(place_text(folder_, nearest) + " is closed to this user",
+                   "If root filled it, open it with chmod -R a+rX. Or set ARCHLOAD_CACHE to a "
+                   "folder of your own.");
+  }
   return refusal(
       fmt::format("the build cache {} is {}, who could put code in it", folder_,
                   status->owned_by_other ? "owned by another user" : "writable by other users"),
@@ -115,24 +128,42 @@ std::string Cache::build_prefix(const Recipe& recipe, const std::string& key) co
                        join({recipe.name.substr(0, kLongestName), recipe.target_text(), key}, "."));
 }
 
-std::optional<CachedBuild> Cache::find(const Recipe& recipe, const std::string& prefix) const {
+Lookup Cache::find(const Recipe& recipe, const std::string& prefix, const Target& target,
+                   const std::optional<std::string>& compilers_digest) const {
   const std::string build = os::file_name(prefix);
+  Lookup lookup;
   for (const std::string& name : os::list_folder(folder_)) {
     if (!name.starts_with(build) || !name.ends_with(kRecordSuffix)) continue;
     const std::string stem = os::join_path(folder_, name.substr(0, name.rfind('.')));
     std::optional<Record> record = read_record(stem);
-    if (!record || !are_unchanged(recipe, record->inputs)) continue;
     const std::string library = stem + kLibrarySuffix;
-    if (is_intact(library, *record)) return CachedBuild{library, std::move(record->inputs)};
-    log_debug("{} is damaged, and will be built again", printable(library));
+    if (!record) {
+      lookup.why_not = "that is damaged, or that this user cannot read (chmod -R a+rX)";
+    } else if (compilers_digest && compilers_digest != record->compilers_digest) {
+      lookup.why_not = "from other compilers than those in sight";
+    } else if (const std::string changed =
+                   first_changed(recipe, record->inputs,
+                                 compilers_digest ? Compilers::kPresent : Compilers::kGone);
+               !changed.empty()) {
+      lookup.why_not = "from before " + changed + " changed";
+    } else if (!is_intact(library, *record)) {
+      log_debug("{} is damaged, and will be built again", printable(library));
+      lookup.why_not = "that is damaged, or not this user's to load";
+    } else if (const std::string need = need_of_newer_driver(library, target); !need.empty()) {
+      lookup.why_not = "that " + need;
+    } else {
+      return {CachedBuild{library, std::move(*record)}};
+    }
   }
-  return std::nullopt;
+  return lookup;
 }
 
 CachedBuild Cache::publish(const Recipe& recipe, const std::string& prefix,
-                           const Compiled& compiled, const std::string& compiler) const {
-  const std::string record =
-      Record{digest_of(compiled.library), recipe.origin, compiler, compiled.inputs}.text();
+                           const Compiled& compiled, const std::string& compiler,
+                           const std::string& compilers_digest) const {
+  const Record made{digest_of(compiled.library), compilers_digest, recipe.origin, compiler,
+                    compiled.inputs};
+  const std::string record = made.text();
   const std::string stem = prefix + "." + digest_of(record);
   // Where locks do nothing, others may be renaming the same bytes to the same names: no harm.
   const os::TemporaryFolder staging(work_prefix(prefix));
@@ -144,7 +175,7 @@ CachedBuild Cache::publish(const Recipe& recipe, const std::string& prefix,
   put(compiled.library, stem + kLibrarySuffix);
   put(record, stem + kRecordSuffix);
   trim_around(stem);
-  return {stem + kLibrarySuffix, compiled.inputs};
+  return {stem + kLibrarySuffix, made};
 }
 
 void Cache::trim_around(const std::string& kept_stem) const {

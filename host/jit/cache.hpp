@@ -13,7 +13,13 @@ namespace archload::host {
 
 struct CachedBuild {
   std::string library;
-  Inputs inputs;
+  Record record;
+};
+
+struct Lookup {
+  std::optional<CachedBuild> build{};
+  // If there are only builds that cannot be used, why not. It follows "a build".
+  std::string why_not{};
 };
 
 struct CacheItem {
@@ -39,12 +45,14 @@ class Cache {
   // The path that a build's lock, work folders and entries all start with.
   std::string build_prefix(const Recipe& recipe, const std::string& key) const;
 
-  // An intact library whose inputs are as they were.
-  std::optional<CachedBuild> find(const Recipe& recipe, const std::string& prefix) const;
+  // An intact library whose inputs are as they were, and that the target's driver can run. With no
+  // `compilers_digest`, whichever compilers made it.
+  Lookup find(const Recipe& recipe, const std::string& prefix, const Target& target,
+              const std::optional<std::string>& compilers_digest) const;
 
   // Adds a build, and drops the least recently used ones to stay in bounds. Throws os::WriteError.
   CachedBuild publish(const Recipe& recipe, const std::string& prefix, const Compiled& compiled,
-                      const std::string& compiler) const;
+                      const std::string& compiler, const std::string& compilers_digest) const;
 
   // The most recently used first.
   std::vector<CacheItem> items() const;

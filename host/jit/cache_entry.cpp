@@ -8,7 +8,7 @@ namespace archload::host {
 namespace {
 
 constexpr uint64_t kLargestRecord = 16 << 20;
-constexpr size_t kHeadingLines = 3;
+constexpr size_t kHeadingLines = 4;
 constexpr const char* kWorkSuffix = ".work-";
 
 bool is_digest(const std::string& text) {
@@ -19,7 +19,7 @@ bool is_digest(const std::string& text) {
 }  // namespace
 
 std::string Record::text() const {
-  Strings lines{library_digest, printable(source), printable(compiler)};
+  Strings lines{library_digest, compilers_digest, printable(source), printable(compiler)};
   for (const Input& input : inputs) {
     lines.push_back(
         join({input.digest, input.is_program ? "program" : "file", input.stamp, input.file}, "\t"));
@@ -31,7 +31,7 @@ std::optional<Record> read_record(const std::string& stem) try {
   const std::string text = os::read_file(stem + kRecordSuffix, kLargestRecord);
   const Strings lines = split(text, "\n");
   if (!stem.ends_with(digest_of(text)) || lines.size() < kHeadingLines) return std::nullopt;
-  Record record{lines[0], lines[1], lines[2], {}};
+  Record record{lines[0], lines[1], lines[2], lines[3], {}};
   for (size_t index = kHeadingLines; index < lines.size(); ++index) {
     const Strings fields = split(lines[index], "\t");
     if (fields.size() < 4) return std::nullopt;

@@ -1,8 +1,8 @@
 // One build in the cache: STEM.so, and the record STEM.inputs that vouches for it.
 //
-// A stem is NAME.TARGET.KEY.DIGEST. The key covers what is known before compiling. The digest is
-// the record's, and the record holds the library's, so damage to either file is seen, and a path
-// never names two different libraries.
+// A stem is NAME.TARGET.KEY.DIGEST. The key covers what is known before compiling, but for the
+// compilers. The digest is the record's, and the record holds the library's, so damage to either
+// file is seen, and a path never names two different libraries.
 #pragma once
 
 #include <optional>
@@ -19,6 +19,7 @@ constexpr const char* kLockSuffix = ".lock";
 
 struct Record {
   std::string library_digest;
+  std::string compilers_digest;
   std::string source;  // this and the next are only for listings
   std::string compiler;
   Inputs inputs;

@@ -20,11 +20,16 @@ std::string checked_for_nvcc(const std::string& flag, std::string_view also_allo
                    "Give each word as a flag of its own, without quotes or other punctuation.");
 }
 
-Strings nvcc_arguments(const Recipe& recipe, const Image& image, const Strings& host_flags) {
+std::string gencode_for(const Image& image) {
+  return fmt::format("-gencode=arch=compute_{0},code={1}_{0}", image.arch.text(),
+                     image.kind == ImageKind::kSass ? "sm" : "compute");
+}
+
+Strings nvcc_arguments(const Recipe& recipe, const Toolchain& toolchain,
+                       const Strings& host_flags) {
   // -v tells where the toolkit's libraries are, even through a wrapper script.
-  Strings arguments{"-v", "-DARCHLOAD_WITH_CUDA=1",
-                    fmt::format("-gencode=arch=compute_{0},code={1}_{0}", image.arch.text(),
-                                image.kind == ImageKind::kSass ? "sm" : "compute")};
+  Strings arguments{"-v", "-DARCHLOAD_WITH_CUDA=1", gencode_for(toolchain.image)};
+  if (toolchain.further_image) arguments.push_back(gencode_for(*toolchain.further_image));
   if (recipe.fast_math) arguments.emplace_back("--use_fast_math");
   for (const std::string& flag : host_flags) {
     arguments.push_back("-Xcompiler=" + checked_for_nvcc(flag));
@@ -71,9 +76,11 @@ Strings compile_arguments(const Recipe& recipe, const Toolchain& toolchain,
   const Flags& flags = recipe.flags;
   Strings host_flags{"-O2", "-fPIC", "-fvisibility=hidden"};
   append(host_flags, flags.host);
-  Strings arguments =
-      toolchain.nvcc ? nvcc_arguments(recipe, toolchain.image, host_flags) : host_flags;
+  Strings arguments = toolchain.nvcc ? nvcc_arguments(recipe, toolchain, host_flags) : host_flags;
   if (recipe.fast_math) arguments.emplace_back("-DARCHLOAD_FAST_MATH");
+  // An assert in a kernel stops ptxas from overlapping its instructions.
+  if (!flags.macros.contains("NDEBUG") && !flags.are_for_debugging())
+    arguments.emplace_back("-DNDEBUG");
   append(arguments, flags.standard.empty() ? Strings{"-std=c++17"} : flags.standard);
   for (const auto& [macro, definition] : flags.macros) {
     const std::string flag = definition ? "-D" + *definition : "-U" + macro;

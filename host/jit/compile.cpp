@@ -1,11 +1,13 @@
 #include "jit/compile.hpp"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 
 #include "jit/command_lines.hpp"
 #include "jit/compiler_output.hpp"
 #include "jit/digest.hpp"
+#include "jit/unlisted_inputs.hpp"
 #include "os/files.hpp"
 #include "os/linux/subprocess.hpp"
 #include "os/log.hpp"
@@ -52,16 +54,24 @@ class Compilation {
     const Step link = link_step(units, nvcc_report);
     const std::string trace = execute({link})[0].output;
 
-    Strings files = files_linked(trace);
+    std::set<std::string> code_files;
     for (const Step& unit : units) {
-      for (const std::string& file : files_compiled(unit)) files.push_back(file);
+      for (const std::string& file : files_compiled(unit.make_rule(), toolchain_.nvcc.has_value()))
+        code_files.insert(file);
+    }
+    Strings files = files_linked(trace);
+    files.insert(files.end(), code_files.begin(), code_files.end());
+    CompilerAccount account = ask_cxx(nvcc_report);
+    Strings watched = possible_link_inputs(recipe_);
+    add_files_in_options(watched);
+    if (add_headers_asked_about(code_files, account.include_folders, watched)) {
+      add_embedded_files(units, account.is_clang, watched);
     }
     Compiled compiled{os::read_file(link.product, kLargestOutput),
-                      record_inputs(recipe_, files, possible_link_inputs(recipe_), started_)};
-    // The nvcc behind a wrapper script.
-    if (const std::string folder = nvcc_setting(nvcc_report, "_HERE_"); !folder.empty()) {
-      const std::string nvcc = workspace_.input_name(folder + "/nvcc");
-      compiled.inputs.push_back({digest_of_program(nvcc), nvcc, true});
+                      record_inputs(recipe_, files, watched, started_)};
+    for (const std::string& path : account.programs) {
+      const std::string program = workspace_.input_name(path);
+      compiled.inputs.push_back({digest_of_program(program), program, true});
     }
     return compiled;
   }
@@ -215,16 +225,96 @@ class Compilation {
 
   // A fatal error, such as a missing header, stops the compiler before it has seen every file.
   std::optional<Inputs> inputs_of_failure(const Step& step, const os::Finished& result) const {
-    if (!os::is_file(step.make_rule()) || result.output.find("fatal error") != std::string::npos) {
+    if (!os::is_file(step.make_rule()) || result.output.find("fatal error") != std::string::npos ||
+        result.output.find("Assembler messages") != std::string::npos) {
       return std::nullopt;
     }
-    return record_inputs(recipe_, files_compiled(step), {}, started_);
+    const Strings files = files_compiled(step.make_rule(), toolchain_.nvcc.has_value());
+    Strings watched;
+    add_files_in_options(watched);
+    add_headers_asked_about({files.begin(), files.end()}, ask_cxx(result.output).include_folders,
+                            watched);
+    return record_inputs(recipe_, files, watched, started_);
   }
 
-  Strings files_compiled(const Step& unit) const {
+  // With nvcc's own folders and program, where it took part.
+  CompilerAccount ask_cxx(const std::string& nvcc_report) const {
+    Strings command = toolchain_.cxx.command;
+    command.insert(command.end(), recipe_.flags.host.begin(), recipe_.flags.host.end());
+    command.insert(command.end(), {"-E", "-v", "-xc++", "/dev/null"});
+    CompilerAccount account = parse_compiler_account(os::run_program(command, {"LC_ALL=C"}).output);
+    for (const char* setting : {"INCLUDES", "SYSTEM_INCLUDES"}) {
+      for (const std::string& word : split_list(nvcc_setting(nvcc_report, setting), "\"")) {
+        if (contains(word, '/')) account.include_folders.push_back(word.substr(word.find('/')));
+      }
+    }
+    if (const std::string folder = nvcc_setting(nvcc_report, "_HERE_"); !folder.empty()) {
+      account.programs.push_back(folder + "/nvcc");
+    }
+    return account;
+  }
+
+  void add_files_in_options(Strings& watched) const {
+    Strings options = options_from_environment(toolchain_.nvcc.has_value());
+    options.insert(options.end(), recipe_.flags.host.begin(), recipe_.flags.host.end());
+    options.insert(options.end(), recipe_.flags.nvcc.begin(), recipe_.flags.nvcc.end());
+    for (const std::string& file : files_named_in(options))
+      watched.push_back(workspace_.input_name(file));
+  }
+
+  // Adds every place where one could come or go. Returns whether the code may embed files.
+  bool add_headers_asked_about(const std::set<std::string>& code_files, const Strings& folders,
+                               Strings& watched) const {
+    std::set<std::string> names;
+    bool embeds = false;
+    const auto scan = [&](const std::string& code, const std::string& folder) {
+      embeds = embeds || may_embed_files(code);
+      for (const std::string& name : headers_asked_about(code)) {
+        watched.push_back(name.starts_with('/') ? name : folder + "/" + name);
+        if (!name.starts_with('/')) names.insert(name);
+      }
+    };
+    for (const auto& [macro, definition] : recipe_.flags.macros) {
+      if (definition) scan("#define " + *definition, "0");
+    }
+    for (const std::string& file : code_files) {
+      const std::string path = recipe_.locate(file);
+      if (os::is_file(path))
+        scan(os::read_file(path, kLargestOutput), file.substr(0, file.rfind('/')));
+    }
+    for (const std::string& name : names) {
+      for (size_t number = 0; number < recipe_.folders.size(); ++number) {
+        watched.push_back(fmt::format("{}/{}", number, name));
+      }
+      for (const std::string& folder : folders)
+        watched.push_back(workspace_.input_name(folder + "/" + name));
+    }
+    return embeds;
+  }
+
+  // By compiling once more, since Clang's own assembler cannot list them.
+  void add_embedded_files(std::vector<Step> units, bool is_clang, Strings& watched) const {
+    const auto rule_of = [](const Step& unit) { return unit.product + ".embedded"; };
+    for (Step& unit : units) {
+      Strings options{"-Xassembler", "--MD", "-Xassembler", rule_of(unit)};
+      if (is_clang && !toolchain_.nvcc_picks_cxx) options.emplace_back("-fno-integrated-as");
+      for (const std::string& option : options) {
+        unit.command.push_back(toolchain_.nvcc ? "-Xcompiler=" + option : option);
+      }
+    }
+    execute(units);
+    for (const Step& unit : units) {
+      for (const std::string& file : files_compiled(rule_of(unit), false)) {
+        // It also names its own input, which is gone.
+        if (os::is_file(recipe_.locate(file))) watched.push_back(file);
+      }
+    }
+  }
+
+  Strings files_compiled(const std::string& rule_file, bool from_nvcc) const {
     Strings files;
-    const std::string rule = os::read_file(unit.make_rule(), kLargestOutput);
-    for (const std::string& seen : parse_make_rule(rule, toolchain_.nvcc.has_value())) {
+    const std::string rule = os::read_file(rule_file, kLargestOutput);
+    for (const std::string& seen : parse_make_rule(rule, from_nvcc)) {
       for (const std::string& file : files_meant_by(seen)) {
         files.push_back(workspace_.input_name(file));
       }

@@ -126,6 +126,29 @@ bool blames_host_compiler(const std::string& error) {
   return mentions_any(error, kHostCompilerMarks);
 }
 
+CompilerAccount parse_compiler_account(const std::string& output) {
+  CompilerAccount account;
+  bool in_folders = false;
+  for (const std::string& line : split_list(output, "\n")) {
+    const Strings quoted = split(line, "\"");
+    if (line.ends_with("search starts here:") || line == "End of search list.") {
+      in_folders = line.starts_with('#');
+    } else if (in_folders) {
+      account.include_folders.push_back(line);
+    } else if (line.starts_with("ignoring nonexistent directory") && quoted.size() == 3) {
+      account.include_folders.push_back(quoted[1]);
+    } else if (line.starts_with("COLLECT_GCC=/")) {
+      account.programs.push_back(line.substr(line.find('/')));
+    } else if (line.starts_with('/') && line.find("/cc1plus ") != std::string::npos) {
+      account.programs.push_back(line.substr(0, line.find("/cc1plus ")) + "/cc1plus");
+    } else if (quoted.size() > 2 && quoted[2].starts_with(" -cc1 ")) {
+      account.programs.push_back(quoted[1]);
+      account.is_clang = true;
+    }
+  }
+  return account;
+}
+
 Strings parse_make_rule(std::string_view rule, bool from_nvcc) {
   const std::string_view escaped = from_nvcc ? " " : " #\t";
   Strings words(1);

@@ -24,6 +24,14 @@ std::string toolkit_fault(const std::string& error);
 // Whether nvcc refused its C++ compiler, or could not start it.
 bool blames_host_compiler(const std::string& error);
 
+// What `c++ -E -v` says of itself.
+struct CompilerAccount {
+  Strings include_folders;  // in which it would look, even those that do not exist
+  Strings programs;         // that do its work, whatever wraps them
+  bool is_clang = false;
+};
+CompilerAccount parse_compiler_account(const std::string& output);
+
 // The prerequisites in a compiler's make rule. nvcc escapes less than the others.
 Strings parse_make_rule(std::string_view rule, bool from_nvcc);
 

@@ -4,6 +4,7 @@
 
 #include "jit/build_error.hpp"
 #include "jit/digest.hpp"
+#include "jit/unlisted_inputs.hpp"
 #include "os/environment.hpp"
 #include "os/files.hpp"
 #include "os/links.hpp"
@@ -16,9 +17,18 @@ namespace {
 constexpr const char* kCxxNames[] = {"g++", "c++", "clang++"};
 
 // The compilers read these themselves.
-constexpr const char* kBuildVariables[] = {
-    "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH",
-    "CPLUS_INCLUDE_PATH", "LIBRARY_PATH",      "LD_RUN_PATH"};
+constexpr const char* kSearchVariables[] = {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH",
+                                            "LD_RUN_PATH"};
+
+Strings cxx_variables(bool for_nvcc) {
+  return for_nvcc ? Strings{"CUDAHOSTCXX", "NVCC_CCBIN", "CXX"} : Strings{"CXX"};
+}
+
+std::string digest_with_programs_behind(const std::string& program) {
+  std::string digests = digest_of_program(program);
+  for (const std::string& path : programs_behind(program)) digests += digest_of_program(path);
+  return digests;
+}
 
 // A path or a name on PATH. Empty if there is no such program.
 std::string locate_program(const std::string& typed) {
@@ -61,8 +71,7 @@ std::optional<Version> release_in(const std::string& banner) {
 }  // namespace
 
 CxxCompiler find_cxx_compiler(bool for_nvcc) {
-  const Strings variables = for_nvcc ? Strings{"CUDAHOSTCXX", "NVCC_CCBIN", "CXX"} : Strings{"CXX"};
-  for (const std::string& variable : variables) {
+  for (const std::string& variable : cxx_variables(for_nvcc)) {
     const std::string typed(trim(os::environment(variable.c_str())));
     if (!typed.empty()) return named_compiler(variable.c_str(), typed);
   }
@@ -129,22 +138,37 @@ Nvcc ask_nvcc(const Found& found) {
   return nvcc;
 }
 
+Strings options_from_environment(bool for_nvcc) {
+  Strings options;
+  for (const std::string& variable : cxx_variables(for_nvcc)) {
+    const Strings words = split_list(os::environment(variable.c_str()), " ");
+    const auto is_option = [](const std::string& word) { return word[0] == '-' || word[0] == '@'; };
+    options.assign(std::ranges::find_if(words, is_option), words.end());
+    if (!words.empty()) break;
+  }
+  if (!for_nvcc) return options;
+  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"}) {
+    options.push_back(os::environment(variable));
+  }
+  return options;
+}
+
 std::string compilers_fingerprint(const CxxCompiler& cxx, const std::vector<Found>& nvccs) {
   Strings parts(cxx.command.begin() + 1, cxx.command.end());
-  parts.push_back(os::file_name(cxx.command[0]) + digest_of_program(cxx.command[0]));
+  parts.push_back(os::file_name(cxx.command[0]) + digest_with_programs_behind(cxx.command[0]));
   // A launcher, or a link to one, hands over to a compiler further along PATH.
   const std::string handed_to = cxx.command[cxx.command.size() > 1 ? 1 : 0];
   if (cxx.command.size() > 1 || os::real_path(handed_to).ends_with("ccache")) {
-    parts.push_back(digest_of_program(handed_to));
+    parts.push_back(digest_with_programs_behind(handed_to));
     for (const std::string& path : os::find_programs(os::file_name(handed_to))) {
-      parts.push_back(digest_of_program(path));
+      parts.push_back(digest_with_programs_behind(path));
     }
   }
-  for (const Found& nvcc : nvccs) parts.push_back(digest_of_program(nvcc.path));
+  for (const Found& nvcc : nvccs) parts.push_back(digest_with_programs_behind(nvcc.path));
   // The one that nvcc picks by itself, and whether it is told otherwise.
-  if (!nvccs.empty()) parts.push_back(digest_of_program(locate_program("gcc")) + cxx.via);
-  for (const char* variable : kBuildVariables) parts.push_back(os::environment(variable));
-  return join(parts, "\n");
+  if (!nvccs.empty()) parts.push_back(digest_with_programs_behind(locate_program("gcc")) + cxx.via);
+  for (const char* variable : kSearchVariables) parts.push_back(os::environment(variable));
+  return digest_of(join(parts, "\n"));
 }
 
 }  // namespace archload::host

@@ -36,6 +36,9 @@ struct Nvcc {
 // Runs it.
 Nvcc ask_nvcc(const Found& found);
 
+// The options that variables give the compilers, whether or not there are any to take them.
+Strings options_from_environment(bool for_nvcc);
+
 // Changes whenever other compilers could be chosen, or the same ones could build differently.
 std::string compilers_fingerprint(const CxxCompiler& cxx, const std::vector<Found>& nvccs);
 

@@ -1,15 +1,21 @@
 #include "jit/flag_words.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <utility>
 
 #include "jit/build_error.hpp"
+#include "os/files.hpp"
 
 namespace archload::host {
 namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
+
+constexpr uint64_t kLargestResponseFile = 1 << 20;
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 struct Word {
   std::string text;
@@ -87,6 +93,21 @@ Strings flag_words(const Strings& flags) {
     }
   }
   return all;
+}
+
+Strings words_in_response_file(const std::string& path) try {
+  std::string text = os::read_file(path, kLargestResponseFile);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  const Words words = shell_words(text);
+  if (!words.quotes_are_closed) {
+    throw BuildError("has flags in " + path + ", in which a quote is not closed", "Close it.");
+  }
+  Strings all;
+  for (const Word& word : words.list) all.push_back(word.text);
+  return all;
+} catch (const os::UnreadableFile& error) {
+  throw BuildError(fmt::format("needs the flags in {}, which {}", path, error.what()),
+                   "Check that path and its permissions.");
 }
 
 }  // namespace archload::host

@@ -9,4 +9,7 @@ namespace archload::host {
 // holds spaces, such as "-DTYPE=unsigned int". Throws BuildError for a quote that is not closed.
 Strings flag_words(const Strings& flags);
 
+// The words of a response file, as in "@options". Throws BuildError.
+Strings words_in_response_file(const std::string& path);
+
 }  // namespace archload::host

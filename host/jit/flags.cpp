@@ -1,8 +1,10 @@
 #include "jit/flags.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
+#include "jit/build_error.hpp"
 #include "jit/flag_words.hpp"
 #include "os/files.hpp"
 
@@ -133,6 +135,10 @@ class Sorter {
       const std::string& word = words[at];
       if (list == &flags_.nvcc && !list->empty() && awaits_flag(list->back())) {
         list->push_back(replace_all(word, " ", ","));
+      } else if (const std::optional<Strings> files = response_files(words, at)) {
+        for (const std::string& file : *files) {
+          with_words_of(file, [&](const Strings& inner) { sort(inner, unrecognised); });
+        }
       } else if (take_option_with_value(words, at)) {
         continue;
       } else if (word.starts_with('-')) {
@@ -144,6 +150,25 @@ class Sorter {
         list->push_back(word);  // the value of the flag before it
       }
     }
+  }
+
+  static std::optional<Strings> response_files(const Strings& words, size_t& at) {
+    if (words[at].starts_with('@')) return Strings{words[at].substr(1)};
+    for (const char* option : {"--options-file", "-optf"}) {
+      if (const auto value = value_of(option, words, at)) return split_list(*value, ",");
+    }
+    return std::nullopt;
+  }
+
+  // Read here, so that what they say counts as any other flag does.
+  void with_words_of(const std::string& file, const std::function<void(const Strings&)>& use) {
+    const std::string path = existing_path(file);
+    if (contains(open_response_files_, os::real_path(path))) {
+      throw BuildError("has flags in " + path + ", which names itself", "Take that name out.");
+    }
+    open_response_files_.push_back(os::real_path(path));
+    use(words_in_response_file(path));
+    open_response_files_.pop_back();
   }
 
   static bool awaits_flag(const std::string& flag) {
@@ -202,6 +227,10 @@ class Sorter {
   // A word at a time, as the project's path may hold a comma.
   void add_for_linker(const Strings& words) {
     for (const std::string& word : words) {
+      if (word.starts_with('@')) {
+        with_words_of(word.substr(1), [&](const Strings& inner) { add_for_linker(inner); });
+        continue;
+      }
       if (names_library(word)) {
         flags_.linker.push_back(word);
         continue;
@@ -243,6 +272,7 @@ class Sorter {
 
   const std::string base_;
   Flags flags_;
+  Strings open_response_files_;
   bool is_for_host_ = false;  // within the value of -Xcompiler
 };
 
@@ -255,6 +285,13 @@ bool is_host_fast_math(const std::string& flag) {
 bool Flags::ask_for_fast_math(bool with_nvcc) const {
   return std::any_of(host.begin(), host.end(), is_host_fast_math) ||
          (with_nvcc && (contains(nvcc, "--use_fast_math") || contains(nvcc, "-use_fast_math")));
+}
+
+bool Flags::are_for_debugging() const {
+  const auto level = std::find_if(host.rbegin(), host.rend(),
+                                  [](const std::string& flag) { return flag.starts_with("-O"); });
+  return (level != host.rend() && (*level == "-O0" || *level == "-Og")) || contains(nvcc, "-G") ||
+         contains(nvcc, "--device-debug");
 }
 
 Flags sort_flags(const BuildSettings& settings) { return Sorter(settings).flags(); }

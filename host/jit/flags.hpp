@@ -24,6 +24,7 @@ struct Flags {
   Strings linker;  // in order, with the libraries that stand between its options
 
   bool ask_for_fast_math(bool with_nvcc) const;
+  bool are_for_debugging() const;
 };
 
 Flags sort_flags(const BuildSettings& settings);

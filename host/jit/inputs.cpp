@@ -63,13 +63,16 @@ Inputs record_inputs(const Recipe& recipe, const Strings& files, const Strings& 
   return inputs;
 }
 
-bool are_unchanged(const Recipe& recipe, const Inputs& inputs) {
-  return std::all_of(inputs.begin(), inputs.end(), [&](const Input& input) {
-    const std::string path = recipe.locate(input.file);
-    if (is_unchanged(path, input)) return true;
+std::string first_changed(const Recipe& recipe, const Inputs& inputs, Compilers compilers) {
+  for (const Input& input : inputs) {
+    std::string path = recipe.locate(input.file);
+    const bool went_with_compilers = compilers == Compilers::kGone && input.file.starts_with('/') &&
+                                     (input.is_program || !os::identify(path));
+    if (went_with_compilers || is_unchanged(path, input)) continue;
     log_debug("{} differs from an earlier build of {}", printable(path), recipe.name);
-    return false;
-  });
+    return path;
+  }
+  return "";
 }
 
 }  // namespace archload::host

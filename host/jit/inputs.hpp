@@ -26,6 +26,11 @@ using Inputs = std::vector<Input>;
 Inputs record_inputs(const Recipe& recipe, const Strings& files, const Strings& watched,
                      os::FileTime started);
 
-bool are_unchanged(const Recipe& recipe, const Inputs& inputs);
+// Where there are no compilers, their programs, headers and libraries are gone too.
+enum class Compilers { kPresent, kGone };
+
+// The path of the first that differs; empty if none does.
+std::string first_changed(const Recipe& recipe, const Inputs& inputs,
+                          Compilers compilers = Compilers::kPresent);
 
 }  // namespace archload::host

@@ -10,6 +10,7 @@
 #include "jit/digest.hpp"
 #include "jit/progress.hpp"
 #include "jit/trial_build.hpp"
+#include "jit/workspace.hpp"
 #include "os/files.hpp"
 #include "os/linux/file_lock.hpp"
 #include "os/log.hpp"
@@ -40,18 +41,33 @@ void refuse_if(const std::optional<Judgement>& reason) {
   if (reason) throw BuildError("cannot be built, as " + reason->detail, reason->remedy);
 }
 
-// One candidate for one target. Finding it in the cache starts no process, so its key covers every
-// compiler that could be chosen rather than the one that is.
+// What could build a candidate.
+struct CompilersInSight {
+  CxxCompiler cxx{};
+  std::vector<Found> nvccs{};
+  std::string digest{};
+  std::optional<BuildError> lack{};  // if there is no C++ compiler
+};
+
+CompilersInSight find_compilers(const Request& request, const Target& target) try {
+  CompilersInSight found{find_cxx_compiler(target.gpu.has_value())};
+  if (target.gpu) found.nvccs = find_nvccs(request.site_packages);
+  found.digest = compilers_fingerprint(found.cxx, found.nvccs);
+  return found;
+} catch (const BuildError& error) {
+  return {.lack = error};
+}
+
+// One candidate for one target. Finding it in the cache starts no process, so a build is known by
+// every compiler that could have been chosen rather than the one that was.
 class Job {
  public:
   Job(const Request& request, const Candidate& candidate, const Target& target)
-      : request_(request),
-        candidate_(candidate),
-        target_(target),
+      : target_(target),
         recipe_(make_recipe(request, candidate, target)),
-        cxx_(find_cxx_compiler(target.gpu.has_value())),
-        nvccs_(target.gpu ? find_nvccs(request.site_packages) : std::vector<Found>{}),
-        prefix_(cache_.build_prefix(recipe_, key())) {
+        compilers_(find_compilers(request, target)),
+        prefix_(cache_.build_prefix(recipe_, key())),
+        memory_(memory_of(prefix_ + compilers_.digest)) {
     if (recipe_.fast_math && request.precise) {
       const Judgement refused = fast_math_refused();
       throw BuildError(refused.detail, refused.remedy, "", refused.verdict);
@@ -60,78 +76,118 @@ class Job {
   }
 
   Judgement predict(const TryBuilt& judge_built) const {
-    if (const std::optional<CachedBuild> cached = cache_.find(recipe_, prefix_)) {
-      Judgement judgement = judge_built(cached->library);
+    Judgement judgement;
+    const auto judge_cached = [&](const CachedBuild& cached) {
+      judgement = judge_built(cached.library);
       if (judgement.ok()) judgement.detail = "is built already, and " + judgement.detail;
-      if (judgement.ok() || os::is_file(cached->library)) return judgement;
+      return judgement.ok() || os::is_file(cached.library);
+    };
+    if (const std::optional<CachedBuild> cached = find().build; cached && judge_cached(*cached)) {
+      return judgement;
     }
-    std::string detail;
-    with_toolchain([&](const Toolchain& toolchain) {
-      detail = fmt::format("would be built for {} with {}; {} math", recipe_.target_text(),
-                           toolchain.text(), recipe_.math());
+    const std::optional<CachedBuild> earlier = with_toolchain([&](const Toolchain& toolchain) {
+      judgement = {Verdict::kOk,
+                   fmt::format("would be built for {} with {}; {} math", recipe_.target_text(),
+                               toolchain.text(), recipe_.math())};
     });
-    return {Verdict::kOk, detail};
+    if (earlier) judge_cached(*earlier);
+    return judgement;
   }
 
   Build build() const {
-    const os::Turn turn(memory_of(prefix_).building);
-    std::optional<CachedBuild> built = cache_.find(recipe_, prefix_);
-    if (built) {
-      log_debug("{} is in the cache: {}", recipe_.name, printable(built->library));
-      mark_used(*built);
-      return describe(*built);
-    }
+    const os::Turn turn(memory_.building);
+    if (const std::optional<CachedBuild> cached = find().build) return reuse(*cached);
+    std::optional<CachedBuild> built;
     // Kept from one toolchain to the next, so that those who wait don't each try the broken one.
     os::FileLock lock(prefix_ + kLockSuffix);
-    with_toolchain([&](const Toolchain& toolchain) {
+    const std::optional<CachedBuild> earlier = with_toolchain([&](const Toolchain& toolchain) {
       acquire(lock);
-      built = cache_.find(recipe_, prefix_);
+      built = find().build;
       if (!built) built = compile_and_publish(toolchain);
     });
-    return describe(*built);
+    return earlier ? reuse(*earlier) : describe(*built);
   }
 
  private:
+  Lookup find() const { return cache_.find(recipe_, prefix_, target_, compilers_.digest); }
+
+  Build reuse(const CachedBuild& cached) const {
+    log_debug("{} is in the cache: {}", recipe_.name, printable(cached.library));
+    mark_used(cached);
+    return describe(cached);
+  }
+
   Build describe(const CachedBuild& built) const {
-    Strings parts{os::file_name(prefix_)};
-    for (const Input& input : built.inputs) parts.push_back(input.digest);
+    Strings parts{os::file_name(prefix_), built.record.compilers_digest};
+    for (const Input& input : built.record.inputs) parts.push_back(input.digest);
     if (contains(parts, kNeverMatches)) parts.push_back(built.library);
     return {{Verdict::kOk}, built.library, false, digest_of(join(parts, " "))};
   }
 
   std::string key() const {
-    const int driver_major = target_.gpu && target_.driver ? target_.driver->major : 0;
     const ImageSwitches switches = target_.gpu ? image_switches() : ImageSwitches{};
     return digest_of(
-        join({recipe_.fingerprint(), compilers_fingerprint(cxx_, nvccs_), native_machine_name(),
-              std::to_string(driver_major), switches.against_sass, switches.against_ptx},
+        join({recipe_.fingerprint(), join(options_from_environment(target_.gpu.has_value()), "\n"),
+              native_machine_name(), switches.against_sass, switches.against_ptx},
              "\n"));
   }
 
   std::string subject() const { return recipe_.name + " for " + recipe_.target_text(); }
 
   std::shared_ptr<const CompileError> last_failure() const {
-    Memory& memory = memory_of(prefix_);
     const std::lock_guard lock(memories_mutex);
-    return memory.failures[recipe_.origin];
+    return memory_.failures[recipe_.origin];
   }
 
   void remember(const CompileError& error) const {
-    Memory& memory = memory_of(prefix_);
     const std::lock_guard lock(memories_mutex);
-    memory.failures[recipe_.origin] = std::make_shared<CompileError>(error);
+    memory_.failures[recipe_.origin] = std::make_shared<CompileError>(error);
   }
 
-  // Throws first for everything that is known to stop a build before it starts.
-  void with_toolchain(const std::function<void(const Toolchain&)>& use) const {
+  // Throws first for everything that is known to stop a build before it starts. Where no compiler
+  // fits, as in a container that was cut down after a build, it returns that build instead.
+  std::optional<CachedBuild> with_toolchain(
+      const std::function<void(const Toolchain&)>& use) const {
     const std::shared_ptr<const CompileError> failure = last_failure();
-    if (failure && failure->inputs && are_unchanged(recipe_, *failure->inputs)) {
+    if (failure && failure->inputs && first_changed(recipe_, *failure->inputs).empty()) {
       throw CompileError(*failure);
     }
-    use_best_toolchain(cxx_, nvccs_, target_, [&](const Toolchain& toolchain) {
-      refuse_if(cache_.obstacle_to_building());
-      use(toolchain);
-    });
+    bool one_fits = false;
+    try {
+      if (compilers_.lack) throw BuildError(*compilers_.lack);
+      use_best_toolchain(
+          compilers_.cxx, compilers_.nvccs, target_, [&](const Toolchain& toolchain) {
+            one_fits = true;
+            if (const std::optional<Judgement> obstacle = cache_.obstacle_to_building()) {
+              fail_after(find(), {obstacle->verdict, "cannot be built, as " + obstacle->detail,
+                                  obstacle->remedy});
+            }
+            use(toolchain);
+          });
+      return std::nullopt;
+    } catch (const PassingError&) {
+      throw;
+    } catch (const BuildError& error) {
+      if (one_fits) throw;
+      Lookup lookup = cache_.find(recipe_, prefix_, target_, std::nullopt);
+      if (!lookup.build) fail_after(lookup, error.judgement);
+      return std::move(lookup.build);
+    }
+  }
+
+  // Someone who has filled the cache needs to hear why that was of no use.
+  [[noreturn]] void fail_after(const Lookup& lookup, const Judgement& failure) const {
+    std::string why_not = lookup.why_not;
+    const auto is_for_this_target = [&](const CacheItem& item) {
+      return item.name.plugin == recipe_.name && item.name.target == recipe_.target_text();
+    };
+    if (why_not.empty() && std::ranges::any_of(cache_.items(), is_for_this_target)) {
+      why_not = "from other sources, flags or another archload";
+    }
+    throw BuildError(why_not.empty() ? failure.detail
+                                     : fmt::format("has only a build in the cache {}. It {}",
+                                                   why_not, failure.detail),
+                     failure.remedy, failure.output);
   }
 
   void acquire(os::FileLock& lock) const {
@@ -148,23 +204,21 @@ class Job {
     const Progress building(
         fmt::format("building {} with {}, from {}", subject(), toolchain.text(), recipe_.origin));
     // A log sink that loads has built it by now.
-    if (std::optional<CachedBuild> built = cache_.find(recipe_, prefix_)) return *built;
+    if (std::optional<CachedBuild> built = find().build) return *built;
     return cache_.publish(recipe_, prefix_, compile(recipe_, toolchain, work_prefix(prefix_)),
-                          toolchain.text());
+                          toolchain.text(), compilers_.digest);
   } catch (const CompileError& error) {
     blame_toolchain_if_due(toolchain, recipe_, error);
     remember(error);
     throw;
   }
 
-  const Request& request_;
-  const Candidate& candidate_;
   const Target& target_;
   const Recipe recipe_;
-  const CxxCompiler cxx_;
-  const std::vector<Found> nvccs_;
+  const CompilersInSight compilers_;
   const Cache cache_;
   const std::string prefix_;
+  Memory& memory_;
 };
 
 // Every failure is this candidate's verdict, so that the next one is tried.
@@ -215,6 +269,32 @@ Build load_source(const Request& request, const Candidate& candidate, const Targ
            "Raise ARCHLOAD_CACHE_LIMIT, or stop what is clearing the cache."},
           "",
           true};
+}
+
+Prebuilt build_ahead(const Request& request, const Candidate& candidate, const Target& target,
+                     const WantedImages& wanted) {
+  std::string library;
+  const Build build = attempt([&] {
+    const Recipe recipe = make_recipe(request, candidate, target);
+    const CompilersInSight compilers = find_compilers(request, target);
+    if (compilers.lack) throw BuildError(*compilers.lack);
+    use_best_toolchain(compilers.cxx, compilers.nvccs, target, [&](Toolchain toolchain) {
+      if (wanted.sass) toolchain.image = {ImageKind::kSass, *wanted.sass};
+      if (wanted.with_ptx && toolchain.image.kind != ImageKind::kPtx) {
+        toolchain.further_image = {ImageKind::kPtx, {toolchain.image.arch.capability}};
+      }
+      const Progress building(fmt::format("building {} for {} with {}, from {}", recipe.name,
+                                          recipe.target_text(), toolchain.text(), recipe.origin));
+      try {
+        library = compile(recipe, toolchain, plain_temporary_prefix()).library;
+      } catch (const CompileError& error) {
+        blame_toolchain_if_due(toolchain, recipe, error);
+        throw;
+      }
+    });
+    return Build{{Verdict::kOk}, ""};
+  });
+  return {build.judgement, std::move(library)};
 }
 
 }  // namespace archload::host

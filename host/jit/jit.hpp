@@ -26,4 +26,19 @@ struct Build {
 Build load_source(const Request& request, const Candidate& candidate, const Target& target,
                   const TryBuilt& load);
 
+// Beyond the best image for the target.
+struct WantedImages {
+  std::optional<Arch> sass{};  // instead of it
+  bool with_ptx = false;
+};
+
+struct Prebuilt {
+  Judgement judgement;
+  std::string bytes;  // of the library, when the judgement is ok
+};
+
+// Builds a library to keep elsewhere, and leaves the cache alone. Not on Windows.
+Prebuilt build_ahead(const Request& request, const Candidate& candidate, const Target& target,
+                     const WantedImages& wanted);
+
 }  // namespace archload::host

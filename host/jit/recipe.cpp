@@ -5,14 +5,14 @@
 #include "jit/build_error.hpp"
 #include "jit/digest.hpp"
 #include "os/files.hpp"
-#include "select/file_names.hpp"
 #include "select/judge.hpp"
+#include "select/source_text.hpp"
 
 namespace archload::host {
 namespace {
 
 // Raise it with any change to the command lines or to the cache's records.
-constexpr const char* kRecipeFormat = "2";
+constexpr const char* kRecipeFormat = "3";
 constexpr uint64_t kLargestSource = 256 << 20;
 
 // Beside the candidate, or inside a folder, so that a project serves as a root and under one.
@@ -45,10 +45,7 @@ bool needs_nvcc(const std::string& file, const std::string& code) {
 
 Strings files_for(const Request& request, const Candidate& candidate, const Target& target) {
   Strings files = request.sources.files;
-  if (files.empty()) {
-    files = os::is_folder(candidate.path) ? source_files_under(candidate.path)
-                                          : Strings{candidate.path};
-  }
+  if (files.empty()) files = files_of_source(candidate.path);
   Strings kept;
   bool has_cuda_file = false;
   bool loses_entry = false;

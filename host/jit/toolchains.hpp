@@ -16,10 +16,11 @@ inline constexpr const char* kNameAHostCompiler =
 
 struct Toolchain {
   CxxCompiler cxx;
-  // These three are for a GPU.
+  // The rest is for a GPU.
   std::optional<Nvcc> nvcc{};
   Image image{};
-  bool nvcc_picks_cxx = false;  // then `cxx` only links
+  bool nvcc_picks_cxx = false;           // then `cxx` only links
+  std::optional<Image> further_image{};  // for a build that is to serve later GPUs too
 
   // "nvcc 13.0" or "g++"
   std::string text() const;

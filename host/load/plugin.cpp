@@ -165,7 +165,7 @@ std::vector<Schema> Plugin::declared_ops() {
       [&](const Candidate&, const Manifest& manifest) { merge_ops(ops, manifest.ops); });
   if (ops.empty()) return load({ARCHLOAD_DEVICE_ANY, 0}).ops();
   const auto names_more_ops = [&](const std::string& source) {
-    return std::ranges::any_of(names_given_to("ARCHLOAD_OP", source),
+    return std::ranges::any_of(ops_in_source(source),
                                [&](const auto& name) { return find_op(ops, name) == nullptr; });
   };
   if (std::ranges::any_of(sources_under_roots(request_), names_more_ops)) {

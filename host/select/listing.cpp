@@ -37,7 +37,7 @@ std::string plugin_at(const std::string& path) {
   }
   const std::string name = split(entry, ".")[0];
   if (!is_plugin_name(name) || source_entries(name, folder, {entry}).empty()) return "";
-  return contains(names_given_to("ARCHLOAD_PLUGIN", path), name) ? name : "";
+  return contains(plugins_in_source(path), name) ? name : "";
 }
 
 }  // namespace

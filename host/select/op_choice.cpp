@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "declarations/namesakes.hpp"
+#include "select/source_text.hpp"
 
 namespace archload::host {
 
@@ -20,6 +21,14 @@ Strings OpChoice::wanted_from(const Manifest& manifest) const {
     if (can_call(op)) names.push_back(op.name);
   }
   return wanted_among(std::move(names));
+}
+
+Strings OpChoice::wanted_from_source(const std::string& candidate) const {
+  Strings names = wanted_among(ops_in_source(candidate));
+  if (for_gpu_ || names.empty()) return names;
+  const Strings gpu_only = gpu_only_ops_in_source(candidate);
+  std::erase_if(names, [&](const std::string& name) { return contains(gpu_only, name); });
+  return names;
 }
 
 std::optional<Judgement> OpChoice::conflict_with(const Manifest& manifest) const {

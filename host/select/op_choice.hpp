@@ -15,8 +15,9 @@ class OpChoice {
   explicit OpChoice(bool for_gpu) : for_gpu_(for_gpu) {}
 
   // Those that no candidate has yet, or that all of them may decline.
-  Strings wanted_among(Strings names) const;
   Strings wanted_from(const Manifest& manifest) const;
+  // As far as its text tells.
+  Strings wanted_from_source(const std::string& candidate) const;
 
   // Why it cannot be part of one plugin with them.
   std::optional<Judgement> conflict_with(const Manifest& manifest) const;
@@ -24,6 +25,7 @@ class OpChoice {
   void add(const Manifest& manifest);
 
  private:
+  Strings wanted_among(Strings names) const;
   bool can_call(const Schema& op) const {
     return op.unreadable.empty() && (for_gpu_ || !op.gpu_only);
   }

@@ -152,7 +152,8 @@ class Walk {
   // Notes which they would be.
   bool may_add_ops(Candidate& candidate) const {
     if (candidate.tier == Tier::kSource) {
-      candidate.ops = ops_.wanted_among(names_given_to("ARCHLOAD_OP", candidate.path));
+      if (!lies_beside_a_compiled_file_in_use(candidate))
+        candidate.ops = ops_.wanted_from_source(candidate.path);
       return !candidate.ops.empty();
     }
     const LibraryFacts facts = system_.read(candidate.path, Depth::kEverything);
@@ -163,6 +164,14 @@ class Walk {
     }
     if (manifest && manifest->name == request_.name) candidate.ops = ops_.wanted_from(*manifest);
     return !candidate.ops.empty();
+  }
+
+  // Then it is that file's source, and would lack the same ops and decline the same calls.
+  bool lies_beside_a_compiled_file_in_use(const Candidate& source) const {
+    return std::ranges::any_of(report_.in_use(), [&](const Candidate* used) {
+      return used->tier != Tier::kSource &&
+             os::parent_path(used->path) == os::parent_path(source.path);
+    });
   }
 
   // Whether it serves.

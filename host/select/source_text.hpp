@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "base/text.hpp"
 
@@ -11,7 +10,9 @@ namespace archload::host {
 // The file itself, or those of a folder that would be compiled.
 Strings files_of_source(const std::string& candidate);
 
-// The first argument of each use of a macro such as "ARCHLOAD_OP" in those files.
-Strings names_given_to(std::string_view macro, const std::string& candidate);
+// The names that those files give to the macros of plugin.hpp or plugin.h.
+Strings plugins_in_source(const std::string& candidate);
+Strings ops_in_source(const std::string& candidate);
+Strings gpu_only_ops_in_source(const std::string& candidate);
 
 }  // namespace archload::host

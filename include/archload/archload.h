@@ -101,8 +101,8 @@ typedef struct archload_candidate {
   const char* tier;
   const char* verdict;
   const char* detail;
-  /* The ops whose calls reach it. A later candidate with the same op gets those that it declines.
-   */
+  /* The ops whose calls reach it, ending with NULL. A later candidate with the same op gets the
+   * calls that this one declines. */
   const char* const* ops;
 } archload_candidate;
 
@@ -164,7 +164,8 @@ typedef struct archload_op_info {
   const char* unreadable; /* why this host cannot call it, or "" */
   int32_t random;
   int32_t nondeterministic;
-  /* JSON for a framework's bridge: sizes as trees, gradients and casts. See docs/reference/abi.md. */
+  /* JSON for a framework's bridge: sizes as trees, gradients and casts. See docs/reference/abi.md.
+   */
   const char* parsed;
 } archload_op_info;
 

@@ -9,6 +9,7 @@ from ._paths import command_path
 
 def main() -> None:
     command = [command_path(), *sys.argv[1:]]
+    os.environ.setdefault("ARCHLOAD_PYTHON", sys.executable)
     if sys.platform == "win32":
         import subprocess
 

@@ -40,7 +40,7 @@ class UnusableError(Error):
 
 
 class NoSuchOpError(Error, AttributeError):
-    """The plugin, or the variant that serves the device, lacks the op."""
+    """No variant that can serve the device has the op."""
 
     code = 5
 

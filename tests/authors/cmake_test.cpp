@@ -106,5 +106,21 @@ TEST_F(CMake, MistakesAreNamed) {
   for (const auto& [calls, words] : mistakes) EXPECT_MENTIONS(complaint(calls), words);
 }
 
+TEST_F(CMake, AVariantNeedsNoCuFileAndAnOptimisedOneHasNoAsserts) {
+  const std::string folder = project(R"(
+    archload_add_plugin(demo SOURCES launcher.cpp GPU_ONLY)
+    set(ARCHLOAD_CUDA AUTO)  # only now, which spares the search for nvcc
+    archload_add_variant(demo sm90a))");
+  write_file(folder + "/launcher.cpp", R"(
+    #include <archload/plugin.hpp>
+    #ifndef NDEBUG
+    #error asserts are on
+    #endif
+    ARCHLOAD_PLUGIN(demo, "1"))");
+  ASSERT_TRUE(builds(folder, false));
+  EXPECT_EQ(files_under(root), Files{"sm90a/demo.so"});
+  EXPECT_EQ(archload({"load", "demo", "--root", root, "--gpu", "sm90"}).status, 0);
+}
+
 }  // namespace
 }  // namespace archload::test

@@ -15,7 +15,7 @@ class Cache : public SourceBuild {
     return run_archload(all, {environment});
   }
 
-  // Source fails for the cause, and a prebuilt plugin beside it is unaffected.
+  // Source fails for the cause, and a prebuilt plugin with its op is unaffected.
   void expect_only_builds_fail(const Arguments& launcher, const std::string& cause) {
     Arguments words = launcher;
     for (const std::string& word : command()) words.push_back(word);
@@ -23,7 +23,8 @@ class Cache : public SourceBuild {
     const Result build = run(words, options);
     EXPECT_EQ(build.status, 1);
     EXPECT_MENTIONS(build.first_line(), cause, "ARCHLOAD_CACHE");
-    const std::string prebuilt = FakePlugin{}.build(root + "/generic/demo.so");
+    const std::string prebuilt =
+        FakePlugin{.ops = {"answer(Tensor! out)"}}.build(root + "/generic/demo.so");
     const Result loaded = run(words, options);
     EXPECT_EQ(loaded.status, 0) << loaded.all();
     EXPECT_EQ(loaded.err, "");
@@ -82,6 +83,35 @@ TEST_F(Cache, AReadOnlyPackageBuildsAndAReadOnlyCacheServes) {
   EXPECT_EQ(run(command(), options).status, 0);
   EXPECT_EQ(compilations(), 1);
   for (const std::string& folder : {root, cache}) chmod(folder.c_str(), 0755);
+}
+
+TEST_F(Cache, ServesWhereTheCompilersAreGoneUntilTheSourceChanges) {
+  environment["CPATH"] = dir / "system";
+  write_file(dir / "system/compilers.h", "");
+  const std::string header = write_file(root + "/version.h", "#define VERSION \"one\"");
+  write_file(source, small_plugin("VERSION", "#include <compilers.h>\n#include \"version.h\""));
+  ASSERT_EQ(loaded_version(), "one");
+  remove_all(dir / "system");
+  environment["CXX"] = environment["CPATH"] = "";
+  environment["PATH"] = make_folder(dir / "bare");
+  EXPECT_EQ(loaded_version(), "one");
+  EXPECT_MENTIONS(explain().out, "is built already");
+  write_file(header, "#define VERSION \"two\"");
+  EXPECT_MENTIONS(load().first_line(), "in the cache from before " + header,
+                  "needs a C++ compiler");
+  write_file(source, small_plugin("\"three\""));
+  EXPECT_MENTIONS(load().first_line(), "in the cache from other sources");
+}
+
+TEST_F(Cache, SaysSoWhenThisUserCannotReadIt) {
+  write_file(source, small_plugin("\"one\""));
+  load();
+  chmod(cached(".inputs").at(0).c_str(), 0);
+  chmod(cache.c_str(), 0555);
+  expect_only_builds_fail({}, "that this user cannot read");
+  chmod(cache.c_str(), 0);
+  expect_only_builds_fail({}, cache + " is closed to this user");
+  chmod(cache.c_str(), 0700);
 }
 
 TEST_F(Cache, IsRefusedWhenOthersCanWriteIt) {

@@ -68,5 +68,19 @@ TEST_F(Flags, ALibraryStaysBetweenItsLinkerOptions) {
   EXPECT_MENTIONS(load().all(), "registered");
 }
 
+TEST_F(SourceBuild, AssertsAreOffUnlessTheFlagsAreForDebugging) {
+  write_file(source, "#ifdef NDEBUG\n#error off\n#else\n#error on\n#endif");
+  EXPECT_MENTIONS(load().first_line(), "#error off");
+  for (const char* flags : {R"(["-O0"])", R"(["-UNDEBUG"])"}) {
+    set_flags(flags);
+    EXPECT_MENTIONS(load().first_line(), "#error on");
+  }
+}
+
+TEST_F(SourceBuild, AKeyTwiceInTheBuildFileIsRefused) {
+  write_file(root + "/demo.build.json", R"({"flags": ["-DA"], "libraries": [], "flags": ["-DB"]})");
+  EXPECT_MENTIONS(load().first_line(), "has the key 'flags' twice");
+}
+
 }  // namespace
 }  // namespace archload::test

@@ -1,5 +1,6 @@
 // Builds for a GPU, which need nvcc but no GPU.
 #include <csignal>
+#include <utility>
 
 #include "jit/gpu_fixture.hpp"
 #include "support/libraries.hpp"
@@ -16,8 +17,16 @@ TEST_F(GpuBuild, EachKindOfGpuGetsItsOwnSassAndAHitStartsNoProcess) {
   const Result facts = run_archload({"inspect", "--json", cached(".so").at(0)});
   EXPECT_MENTIONS(facts.out, R"("arch": "86")");
   EXPECT_OMITS(facts.out, R"("ptx")");
-  EXPECT_MENTIONS(load({"--device", "1"}).out, "SASS for sm90; precise math");
+
+  // As while an image is built, and then where it runs, with a GPU and perhaps no nvcc.
+  EXPECT_MENTIONS(load({"--gpu", "sm90"}).out, "SASS for sm90; precise math");
+  EXPECT_EQ(loaded_version({"--device", "1"}), "gpu");
   EXPECT_EQ(compilations(), 2);
+  const std::string nvcc = std::exchange(environment["CUDACXX"], dir / "gone");
+  EXPECT_EQ(loaded_version({"--device", "1"}), "gpu");
+  EXPECT_MENTIONS(load({"--gpu", "sm86", "--driver", "11.4"}).first_line(),
+                  "in the cache that was built with CUDA", "the driver is for CUDA 11.4");
+  environment["CUDACXX"] = nvcc;
 
   environment["ASAN_OPTIONS"] = "verify_asan_link_order=0";
   environment["LD_PRELOAD"] =

@@ -166,6 +166,71 @@ TEST_F(Rebuild, ANewHeaderHidesAnOldOne) {
   EXPECT_EQ(loaded_version(), "early");
 }
 
+TEST_F(Rebuild, AResponseFileChanges) {
+  write_file(source, small_plugin("VERSION"));
+  set_flags(R"(["-g", "@outer"])");
+  write_file(root + "/outer", "--options-file inner\r\n");
+  write_file(root + "/inner", "\xef\xbb\xbf-DVERSION='\"one\"'");
+  EXPECT_EQ(loaded_version(), "one");
+  write_file(root + "/inner", "-DVERSION='\"two\"' -ffast-math");
+  EXPECT_MENTIONS(load().out, "fast math, version two");
+  write_file(root + "/inner", "@outer");
+  EXPECT_MENTIONS(load().first_line(), "outer, which names itself");
+
+  set_flags("[]");
+  environment["CXX"] += " @" + dir / "options";
+  for (const std::string version : {"three", "four"}) {
+    write_file(dir / "options", "-DVERSION='\"" + version + "\"'");
+    EXPECT_EQ(loaded_version(), version);
+  }
+}
+
+TEST_F(Rebuild, AHeaderThatWasOnlyAskedAboutComesOrGoes) {
+  environment["CPATH"] = dir / "system";
+  write_file(source, small_plugin("VERSION", R"(
+#define HAS(name) __has_include(name)
+#if __has_include("local.h")
+#define VERSION "local"
+#elif 1 < 2 && \
+    HAS(<extra/system.h>)
+#define VERSION "system"
+#else
+#define VERSION "none"
+#endif)"));
+  EXPECT_EQ(loaded_version(), "none");
+  write_file(dir / "system/extra/system.h", "");
+  EXPECT_EQ(loaded_version(), "system");
+  write_file(root + "/local.h", "");
+  EXPECT_EQ(loaded_version(), "local");
+  remove_all(root + "/local.h");
+  EXPECT_EQ(loaded_version(), "system");
+  EXPECT_EQ(compilations(), 3);
+}
+
+TEST_F(Rebuild, AnEmbeddedFileChanges) {
+  write_file(source, small_plugin("\"1\"", R"code(
+#include <stdio.h>
+asm(".section .rodata\ntext: .incbin \"" FOLDER "/text.bin\"\n.byte 0\n.previous");
+extern "C" __attribute__((visibility("hidden"))) const char text[];
+int printed = puts(text);)code"));
+  set_flags(R"(["-DFOLDER=\")" + root + R"(\""])");
+  for (const std::string mark : {"mark one", "mark two"}) {
+    write_file(root + "/text.bin", mark);
+    EXPECT_MENTIONS(load().all(), mark);
+  }
+  EXPECT_OMITS(load().all(), "building");
+}
+
+TEST_F(Rebuild, TheCompilerBehindAWrapperChanges) {
+  write_file(source, small_plugin("ARCHLOAD_TEXT(RELEASE)"));
+  write_script(environment["CXX"], "exec \"$(dirname \"$0\")/real\" \"$@\"");
+  for (const std::string release : {"1", "2"}) {
+    write_script(dir / "bin/real",
+                 "exec '" ARCHLOAD_TEST_CXX_COMPILER "' -DRELEASE=" + release + " \"$@\"");
+    EXPECT_EQ(loaded_version(), release);
+  }
+}
+
 TEST_F(Rebuild, AHeaderIsEditedDuringTheBuild) {
   const std::string edit = write_file(dir / "edit", "#define VERSION \"two\"");
   write_script(environment["CXX"],

@@ -6,8 +6,8 @@ endif()
 # The tests that import PyTorch share a process, since importing it takes seconds.
 set(of_the_bridge test_c_author.py test_compiling.py test_every_way.py test_gradients.py
   test_lazy_tensors.py test_torch.py test_training.py)
-set(with_torch test_choice.py test_generate.py test_neighbors.py test_ops.py test_sglang_calls.py test_streams.py
-  test_transformers.py test_tutorial.py)
+set(with_torch test_choice.py test_generate.py test_neighbors.py test_ops.py test_sglang_calls.py
+  test_streams.py test_transformers.py test_tutorial.py)
 set(without_torch ${with_torch} ${of_the_bridge} test_jax.py test_served.py)
 list(TRANSFORM without_torch PREPEND --ignore=)
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import archload
-from support import run
+from support import REVERSE_SOURCE, run
 
 SIZES_AND_TAKERS = (2, 8), (3, 64)
 
@@ -60,3 +60,42 @@ def test_verify_does_not_count_a_declined_example_as_wrong(choice_root):
     command = sys.executable, "-m", "archload", "verify", "choice", "--root", choice_root
     said = run(*command, env={"CUDA_VISIBLE_DEVICES": "-1"}).stdout
     assert "absent: it declines the call: the size is odd" in said
+
+
+FOR_EVEN_SIZES = """
+const char* why_not(const archload::Context&, archload::MutableTensor vector) {
+  return vector.numel() % 2 == 0 ? nullptr : "the size is odd";
+}
+ARCHLOAD_DECLINES(reverse, why_not)
+"""
+AGAIN = """
+void again(const archload::Context& call, archload::MutableTensor vector) { reverse(call, vector); }
+ARCHLOAD_OP(again, "vector")
+ARCHLOAD_SCRATCH(again, reverse_scratch)
+"""
+
+
+@pytest.mark.parametrize("beforehand", [True, False])
+def test_a_graph_captures_first_calls_that_later_variants_take(cuda_torch, tmp_path, beforehand):
+    gpu, code = "sm{}{}".format(*torch.cuda.get_device_capability()), REVERSE_SOURCE.read_text()
+    root = tmp_path / "source"
+    for folder, text in (
+        (gpu, f"#define OFFSET 100\n{code}{FOR_EVEN_SIZES}"),
+        ("generic", code + AGAIN),
+    ):
+        (root / folder).mkdir(parents=True)
+        (root / folder / "reverse.cu").write_text(text)
+    if beforehand:
+        run(sys.executable, "-m", "archload", "build", root, "--gpu", gpu, "-o", tmp_path / "built")
+        root = tmp_path / "built"
+    plugin = archload.open("reverse", roots=root, jit=not beforehand)
+    plugin.load("cuda")
+
+    even, odd, other = (torch.arange(size, device="cuda").float() for size in (2, 3, 2))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        plugin.reverse(even)
+        plugin.reverse(odd)
+        plugin.again(other)
+    for expected in ([101, 100], [2, 1, 0], [1, 0]), ([200, 201], [0, 1, 2], [0, 1]):
+        graph.replay()
+        assert (even.tolist(), odd.tolist(), other.tolist()) == expected

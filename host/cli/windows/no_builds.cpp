@@ -2,6 +2,7 @@
 #include "base/error.hpp"
 #include "cli/checkup.hpp"
 #include "cli/commands.hpp"
+#include "cli/python.hpp"
 
 namespace archload::host::cli {
 
@@ -12,6 +13,12 @@ void check_compilers(Checkup& checkup, const Strings&) {
 }
 
 void check_cache(Checkup& checkup) { checkup.json["cache"] = nullptr; }
+
+void run_python(const std::string&, const Strings&) {
+  fail(ARCHLOAD_UNUSABLE, "source is not built on Windows. Use CMake's archload_add_plugin.");
+}
+
+int build(const BuildArgs&, bool) { run_python("", {}); }
 
 int list_cache(bool) {
   fail(ARCHLOAD_UNUSABLE, "there is no build cache, as source is not built on Windows.");

@@ -240,4 +240,12 @@ Finished run_program(const Strings& command, const Strings& variables) {
   return run_programs({command}, variables, 1)[0];
 }
 
+void replace_process(Strings command) {
+  std::vector<char*> words;
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  ::execv(words[0], words.data());
+  throw std::system_error(errno, std::generic_category(), "cannot run " + command[0]);
+}
+
 }  // namespace archload::host::os

@@ -26,4 +26,7 @@ Finished run_program(const Strings& command, const Strings& variables = {});
 std::vector<Finished> run_programs(const std::vector<Strings>& commands, const Strings& variables,
                                    size_t most_at_once);
 
+// Runs it in place of this program. Throws std::system_error if it cannot.
+[[noreturn]] void replace_process(Strings command);
+
 }  // namespace archload::host::os

@@ -77,6 +77,16 @@ TemporaryFolder::TemporaryFolder(const std::string& prefix) : path_(prefix + "XX
   if (mkdtemp(path_.data()) == nullptr) fail_to("write in", parent_path(prefix));
 }
 
+bool is_program(const std::string& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         ::access(path.c_str(), X_OK) == 0;
+}
+
+bool can_enter(const std::string& folder) {
+  return ::faccessat(AT_FDCWD, folder.c_str(), X_OK, AT_EACCESS) == 0;
+}
+
 std::optional<FileStatus> status_of(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;

@@ -13,6 +13,11 @@ void append_to_file(const std::string& path, std::string_view content);
 // Does its best, and never throws.
 void touch(const std::string& path);
 
+// A regular file that this user may run.
+bool is_program(const std::string& path);
+
+bool can_enter(const std::string& folder);
+
 using FileTime = std::chrono::system_clock::time_point;
 
 struct FileStatus {
