@@ -2,4 +2,5 @@
 # applications, and archload_add_plugin for plugins.
 include("${CMAKE_CURRENT_LIST_DIR}/archloadTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/ArchloadPlugin.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/ArchloadImages.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/ArchloadApplication.cmake")

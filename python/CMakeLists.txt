@@ -31,7 +31,7 @@ set_target_properties(archload_python PROPERTIES
 if(NOT SKBUILD)
   file(MAKE_DIRECTORY "${package}")
   file(GLOB modules CONFIGURE_DEPENDS archload/*.py archload/*.pyi archload/py.typed 
-    archload/_jax archload/_torch)
+    archload/_jax archload/_torch archload/triton)
   foreach(path IN LISTS modules ITEMS
       "${PROJECT_BINARY_DIR}/bin" "${PROJECT_BINARY_DIR}/lib" "${PROJECT_SOURCE_DIR}/include")
     cmake_path(GET path FILENAME name)

@@ -5,39 +5,8 @@
 namespace archload::host {
 namespace {
 
-// The part that every entry has.
-struct EntryHeader {
-  uint16_t kind;
-  uint16_t unused_2;
-  uint32_t header_size;  // in a --concat entry's list: where the image starts, once unpacked
-  uint64_t payload_size;
-  uint32_t compressed_size;
-  uint32_t options_offset;
-  uint16_t minor;
-  uint16_t major;
-  uint32_t arch;
-  uint32_t name_offset;
-  uint32_t name_size;
-  uint64_t flags;
-};
-static_assert(offsetof(EntryHeader, arch) == 28 && offsetof(EntryHeader, flags) == 40);
-
-struct TextPlace {
-  uint32_t offset;
-  uint32_t size;
-};
-
 constexpr uint64_t kUnpackedSizeAt = 56;
-constexpr uint64_t kFullHeaderSize = 64;
 constexpr uint64_t kAlignment = 8;
-
-constexpr uint16_t kPtxEntry = 1;
-constexpr uint16_t kSassEntry = 2;
-constexpr uint16_t kConcatEntry = 0x100;
-constexpr uint64_t kLz4Flag = 0x2000;
-constexpr uint64_t kZstdFlag = 0x8000;
-constexpr uint64_t kExactArchFlag = 0x100000;
-constexpr uint64_t kFamilyArchFlag = 0x200000;
 
 Entry entry_of(const Bytes& bytes, uint64_t at, const EntryHeader& header) {
   Entry entry{at, header.header_size, header.payload_size};

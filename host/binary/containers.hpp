@@ -18,6 +18,38 @@ struct ContainerHeader {
   uint64_t entries_size;
 };
 
+// The part that every entry has.
+struct EntryHeader {
+  uint16_t kind;
+  uint16_t unused_2;
+  uint32_t header_size;  // in a --concat entry's list: where the image starts, once unpacked
+  uint64_t payload_size;
+  uint32_t compressed_size;
+  uint32_t options_offset;
+  uint16_t minor;
+  uint16_t major;
+  uint32_t arch;
+  uint32_t name_offset;
+  uint32_t name_size;
+  uint64_t flags;
+};
+static_assert(offsetof(EntryHeader, arch) == 28 && offsetof(EntryHeader, flags) == 40);
+
+struct TextPlace {
+  uint32_t offset;
+  uint32_t size;
+};
+
+inline constexpr uint64_t kFullHeaderSize = 64;
+
+inline constexpr uint16_t kPtxEntry = 1;
+inline constexpr uint16_t kSassEntry = 2;
+inline constexpr uint16_t kConcatEntry = 0x100;
+inline constexpr uint64_t kLz4Flag = 0x2000;
+inline constexpr uint64_t kZstdFlag = 0x8000;
+inline constexpr uint64_t kExactArchFlag = 0x100000;
+inline constexpr uint64_t kFamilyArchFlag = 0x200000;
+
 // A section of containers, with only zeros between them. Complete if it was read to its end.
 DeviceCode read_containers(const Bytes& bytes, const Extent& section);
 

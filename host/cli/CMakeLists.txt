@@ -34,6 +34,7 @@ target_link_libraries(archload_cli
   PRIVATE archload_images Boost::filesystem CLI11::CLI11 OpenSSL::Crypto "${ARCHLOAD_LIBZIP}")
 include(../../cmake/EmbedFolder.cmake)
 archload_embed_folder("${PROJECT_SOURCE_DIR}/templates/my_plugin" generated/plugin_template.inc)
+archload_embed_folder("${PROJECT_SOURCE_DIR}/templates/triton" generated/triton_template.inc)
 add_subdirectory(../filler generated)
 add_dependencies(archload_cli archload_fillers)
 target_include_directories(archload_cli SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/python.hpp"
 #include "os/process.hpp"
 
 namespace archload::host::cli {
@@ -134,13 +135,27 @@ class CommandLine {
   }
 
   void add_author_commands() {
-    add("new", "Write a working plugin project into ./NAME/",
-        [this] { return new_plugin(plugin_.name, json_); })
-        .add_option("NAME", plugin_.name, "The new plugin's name")
+    CLI::App& new_command = add("new", "Write a working plugin project into ./NAME/",
+                                [this] { return new_plugin(plugin_.name, with_triton_, json_); });
+    new_command.add_option("NAME", plugin_.name, "The new plugin's name")->required();
+    new_command.add_flag("--triton", with_triton_, "With a Triton kernel, not CUDA C++");
+
+    CLI::App& fatbin_command = add("fatbin", "Join cubins and PTX into a fatbin, for a plugin",
+                                   [this] { return fatbin(files_, path_, json_); });
+    fatbin_command.add_option("FILE", files_, "The same kernels, compiled for different GPUs")
         ->required();
+    fatbin_command.add_option("-o,--output", path_, "The fatbin to write")->required();
 
     add_build_options(add("build", "Build a plugin's source for some GPUs, with none present",
                           [this] { return build(build_, json_); }));
+
+    add("tune", "Time a Triton plugin's configurations on this GPU, and write their table",
+        [this]() -> int {
+          run_python("archload.triton", json_ ? Strings{"--tune", "--json", "--", path_}
+                                              : Strings{"--tune", "--", path_});
+        })
+        .add_option("FILE", path_, "The .py file that declares the ops")
+        ->required();
 
     CLI::App& command = add("verify", "Run every variant that works here, and compare them",
                             [this] { return verify(verify_, json_); });
@@ -286,6 +301,8 @@ class CommandLine {
   SlimOptions slim_;
   SplitOptions split_;
   std::string path_;
+  Strings files_;
+  bool with_triton_ = false;
   Strings site_packages_;
 };
 

@@ -1,3 +1,5 @@
+#include <span>
+
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -13,12 +15,15 @@ struct TemplateFile {
   std::string_view content;
 };
 
-// The template is a working project of this name, which is replaced in its paths and its text.
+// Each template is a working project of this name, which is replaced in its paths and its text.
 constexpr std::string_view kTemplateName = "my_plugin";
 // The least archload that it asks for, which is replaced by this one.
 constexpr std::string_view kTemplateVersion = "0.2.0";
 constexpr TemplateFile kTemplate[] = {
 #include "plugin_template.inc"
+};
+constexpr TemplateFile kTritonTemplate[] = {
+#include "triton_template.inc"
 };
 
 constexpr std::string_view kTakenNames =
@@ -33,9 +38,10 @@ std::string shell_word(const std::string& text) {
   return quote + replace_all(text, "'", os::by_system("'\\''", "'")) + quote;
 }
 
-Strings write_project(const std::string& folder, const std::string& name) {
+Strings write_project(std::span<const TemplateFile> project, const std::string& folder,
+                      const std::string& name) {
   Strings files;
-  for (const TemplateFile& file : kTemplate) {
+  for (const TemplateFile& file : project) {
     files.push_back(replace_all(file.path, kTemplateName, name));
     const std::string path = os::join_path(folder, files.back());
     os::make_folders(os::parent_path(path), os::Access::kByUmask);
@@ -47,7 +53,7 @@ Strings write_project(const std::string& folder, const std::string& name) {
 
 }  // namespace
 
-int new_plugin(const std::string& name, bool json) {
+int new_plugin(const std::string& name, bool with_triton, bool json) {
   require_plugin_name(name);
   if (!is_identifier(name) || name.front() == '_' || name.back() == '_') {
     fail(ARCHLOAD_INVALID_ARGUMENT,
@@ -73,7 +79,8 @@ int new_plugin(const std::string& name, bool json) {
   const bool is_new = os::make_folders(folder, os::Access::kByUmask);
   Strings files;
   try {
-    files = write_project(folder, name);
+    files = with_triton ? write_project(kTritonTemplate, folder, name)
+                        : write_project(kTemplate, folder, name);
   } catch (const os::WriteError&) {
     if (is_new) os::remove_all(folder);
     throw;
@@ -84,6 +91,11 @@ int new_plugin(const std::string& name, bool json) {
   }
   for (const std::string& file : files) print_line("Wrote {}/{}", name, file);
   print_line("");
+  if (with_triton) {
+    print_line("Build it:  archload build {0}/kernels/{0}.py --gpu sm80,sm90 --output {0}/build",
+               name);
+    return kYes;
+  }
   if (os::by_system(true, false))
     print_line("Run it from source:   archload verify {0} --root {0}", name);
   print_line("Build every variant:  cmake -S {0} -B {0}/build -DCMAKE_PREFIX_PATH={1}", name,

@@ -7,8 +7,8 @@ endif()
 set(of_the_bridge test_c_author.py test_compiling.py test_every_way.py test_gradients.py
   test_lazy_tensors.py test_torch.py test_training.py)
 set(with_torch test_choice.py test_generate.py test_neighbors.py test_ops.py test_sglang_calls.py
-  test_streams.py test_transformers.py test_tutorial.py)
-set(without_torch ${with_torch} ${of_the_bridge} test_jax.py test_served.py)
+  test_streams.py test_transformers.py test_triton_gpu.py test_tutorial.py)
+set(without_torch ${with_torch} ${of_the_bridge} test_jax.py test_served.py test_triton.py)
 list(TRANSFORM without_torch PREPEND --ignore=)
 
 function(add_pytest name)
@@ -26,12 +26,15 @@ add_pytest(python.frameworks ${with_torch})
 add_pytest(python.pytorch ${of_the_bridge})
 add_pytest(python.jax test_jax.py)
 add_pytest(python.served test_served.py)
+# This one has the stand-in for its driver, so it shares its process with no other.
+add_pytest(python.triton test_triton.py)
 # The same version of Python, with the newest frameworks.
 if(EXISTS "${ARCHLOAD_NEWEST_PYTHON}")
   block()
     set(Python_EXECUTABLE "${ARCHLOAD_NEWEST_PYTHON}")
     add_pytest(python.newest_pytorch ${of_the_bridge})
     add_pytest(python.newest_jax test_jax.py)
+    add_pytest(python.newest_triton test_triton.py -k "not wheel")
   endblock()
 endif()
 
@@ -41,7 +44,7 @@ target_link_libraries(python_test_extension PRIVATE Python::Module)
 
 # The tests compile these against the package's headers. The target gives clang-tidy their flags.
 add_library(python_probe OBJECT EXCLUDE_FROM_ALL plugins/choice.cpp plugins/probe.cpp
-  plugins/training_ops.cpp)
+  plugins/training_ops.cpp plugins/by_name/by_name.cpp)
 target_compile_features(python_probe PRIVATE cxx_std_20)
 target_link_libraries(python_probe PRIVATE archload::plugin)
 

@@ -3,7 +3,8 @@
  *   STAND_IN_NVML_GPUS   the same in NVML's order, if that differs
  *   STAND_IN_CUDA        cuDriverGetVersion's answer; 13000 by default
  *   STAND_IN_INIT_ERROR  cuInit's answer
- *   STAND_IN_MIG         set: GPU 0 is split, and "MIG-0" names the part that CUDA sees */
+ *   STAND_IN_MIG         set: GPU 0 is split, and "MIG-0" names the part that CUDA sees
+ *   STAND_IN_LAUNCHES    the file that launches by name are described in */
 #ifndef ARCHLOAD_TESTS_STAND_IN_GPUS_H_
 #define ARCHLOAD_TESTS_STAND_IN_GPUS_H_
 
