@@ -135,6 +135,21 @@ def test_each_gpu_has_its_own_report(probe_root, two_fake_gpus):
 
 
 @needs_a_compiler
+def test_source_for_the_cpu_alone_works_on_a_machine_with_gpus(tmp_path, two_fake_gpus):
+    (tmp_path / "seven.cpp").write_text("""
+        #include <archload/plugin.hpp>
+        int64_t get(const archload::Context&) { return 7; }
+        ARCHLOAD_PLUGIN(seven, "1")
+        ARCHLOAD_OP(get, "")
+    """)
+    code = """
+        seven = archload.open("seven")
+        assert seven.get.on("cpu")() == 7 and seven._fingerprint() and not seven.available()
+    """
+    run_python(code, ARCHLOAD_PATH=tmp_path, **two_fake_gpus)
+
+
+@needs_a_compiler
 def test_sources_are_built_with_their_flags_and_without_the_gil(tmp_path, monkeypatch):
     # This compiler goes on only when a Python thread has answered it.
     compiler = tmp_path / "c++"
