@@ -164,6 +164,9 @@ def main(options: argparse.Namespace, work: Path) -> None:
         }
         list(splits)
         every = lab.install("every", "sm*", "other")
+        lacking = lab.python(lab.install("lacking"), "-c", FIRST_KERNEL % options.device)
+        say("split, without packs:\n" + lacking.stderr)
+        lab.compare_imports(every)
         jobs |= {
             "split, own packs": pool.submit(lab.results, lab.install("own", options.gpu)),
             "split, all packs": pool.submit(lab.results, every),
@@ -171,8 +174,6 @@ def main(options: argparse.Namespace, work: Path) -> None:
             "split, forked": pool.submit(lab.results, every, "--forked"),
             "split, eager": pool.submit(lab.results, every, CUDA_MODULE_LOADING="EAGER"),
         }
-        lacking = lab.python(lab.install("lacking"), "-c", FIRST_KERNEL % options.device)
-        say("split, without packs:\n" + lacking.stderr)
         expected, remarks = jobs["original"].result()
         if not expected:
             sys.exit(remarks)
@@ -187,7 +188,6 @@ def main(options: argparse.Namespace, work: Path) -> None:
             same = len(expected) - len(wrong)
             say(f"{name}: {same} of {len(expected)} the same {list(wrong.items())[:4]}")
             print(remarks)
-    lab.compare_imports(every)
 
 
 if __name__ == "__main__":

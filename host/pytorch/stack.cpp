@@ -67,16 +67,17 @@ const archload_value* StackArguments::convert() {
 
 void StackArguments::read_floats() {
   archload_tensor floats = shim_.describe(floats_.get(), false);
-  if (floats.dtype != kFloat64 || floats.ndim != 1 ||
-      (floats.strides[0] != 1 && floats.shape[0] > 1)) {
-    throw ArgumentError("its floats must be a contiguous float64 vector");
+  if (floats.dtype != kFloat64 || floats.ndim != 1) {
+    throw ArgumentError("its floats must be a float64 vector");
   }
   // For CUDA graphs, Inductor moves a graph's numbers to the GPU, whoever is to read them.
-  if (floats.device != cpu()) {
+  const int64_t dense = 1;
+  if (floats.device != cpu() || floats.strides[0] != dense) {
     floats.device = cpu();
+    floats.strides = &dense;
     OwnedTensor fetched = shim_.allocate(floats);
     if (!fetched || shim_.copy(fetched.get(), floats_.get(), 0) != 0) {
-      throw ArgumentError("its floats cannot be fetched from the GPU");
+      throw ArgumentError("its floats cannot be copied to the CPU");
     }
     floats_ = std::move(fetched);
     floats = shim_.describe(floats_.get(), false);

@@ -208,6 +208,15 @@ def test_a_cuda_graph_never_replays_an_old_number(cuda_torch, compiled):
         assert fast(x, eps)[0, 0].item() == pytest.approx(1 + (1 + eps) ** -0.5, rel=1e-4)
 
 
+def test_the_kernel_takes_its_floats_from_wherever_they_lie(torch, device):
+    x, weight = torch.ones(2, 8, device=device), torch.ones(8, device=device)
+    archload.torch.register("common_ops", "archload")
+    kernel = torch.ops.archload_kernels.rmsnorm_op.returning_with_floats
+    key = int(kernel._schema.arguments[-1].name.removeprefix("key_"))
+    floats = torch.tensor([0.0, 3.0, 0.0], dtype=torch.float64, device=device)[1::2]
+    torch.testing.assert_close(kernel(x, weight, 0.0, None, False, floats, key), x / 2)
+
+
 def test_every_type_of_result_compiles_and_exports(torch, returning, compiled):
     class Model(torch.nn.Module):
         def forward(self, x):

@@ -103,7 +103,7 @@ def make_steps(seed):
     choose = random.Random(seed)
     memory = [(place, False) for place in range(4)]  # whose it is, and whether it is transposed
     plain = ["transpose", "split", "slices", "copy", "multiply"]
-    reading = [*plain, "square", "square", "times", "sum_all"]
+    reading = [*plain, "square", "square", "times", "times", "sum_all"]
     writing = ["square_into", "twice", "add_to_both", "scale_all"]
     steps = []
     while len(steps) < 6:
