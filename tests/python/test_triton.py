@@ -309,10 +309,16 @@ def test_descriptors_are_passed_as_each_gpu_takes_them(cases, launches):
 MISTAKE = """
 import triton, triton.language as tl
 from archload.triton import op
-
+from triton.tools.tensor_descriptor import TensorDescriptor
 @triton.jit
 def kernel(x, n, B: tl.constexpr):
     tl.store(x + tl.arange(0, B), 0)
+
+@triton.jit(do_not_specialize=["x"])
+def by_descriptor(x, MAKES: tl.constexpr):
+    if MAKES:
+        x = tl.make_tensor_descriptor(x, [64], [1], [64])
+    x.store([0], tl.zeros([64], tl.float32))
 
 @op({})
 def zero(x):
@@ -325,7 +331,13 @@ FINE = "dtypes='f32', writes='x'"
     ("declaration", "body", "words"),
     [
         ("dtypes='f32'", "kernel[(1,)](x, 1, 8)", "writes a tensor that the op only reads"),
-        (FINE, "kernel[(1,)](x, 1, x.numel())", "bad.py:11: the constant B depends on 'x'. List"),
+        (FINE, "kernel[(1,)](x, 1, x.numel())", "bad.py:17: the constant B depends on 'x'. List"),
+        ("dtypes='f32'", "by_descriptor[(1,)](x, True)", "only reads"),
+        (
+            "dtypes='f32'",
+            "by_descriptor[(1,)](TensorDescriptor(x, [64], [1], [64]), False)",
+            "only reads",
+        ),
         (FINE, "for _ in range(x.numel()): pass", "known only when the op is called"),
         (FINE, "kernel[(1,)](x, x.stride(0), 8)", "whether stride(0) is the last of 'x'"),
         (FINE, "n = x.numel()\n    while n: n //= 2", "too many branches"),
@@ -336,7 +348,7 @@ FINE = "dtypes='f32', writes='x'"
 )
 def test_what_cannot_be_built_is_named(tmp_path, declaration, body, words):
     (tmp_path / "bad.py").write_text(MISTAKE.format(declaration, body))
-    command = "build", tmp_path / "bad.py", "--gpu", "sm80", "--output", tmp_path
+    command = "build", tmp_path / "bad.py", "--gpu", "sm90", "--output", tmp_path
     done = subprocess.run(
         [sys.executable, "-m", "archload", *command], capture_output=True, text=True
     )

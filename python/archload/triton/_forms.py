@@ -49,13 +49,16 @@ class Form:
     constants: dict[str, Any]
     aligned: list[str]
     options: dict[str, Any]
+    only_read: list[str]
+    """The pointers and descriptors whose tensors the op does not declare that it writes."""
     is_optional: bool
     """Not every kernel compiles with 64-bit integers, or with a constant 1 in place of a size."""
     compiled: Compiled | None = field(default=None, repr=False)
 
     def key(self) -> str:
         constants = {name: getattr(v, "cache_key", v) for name, v in self.constants.items()}
-        return repr((id(self.kernel), self.types, constants, self.aligned, self.options))
+        settings = self.types, constants, self.aligned, self.options, self.only_read
+        return repr((id(self.kernel), settings))
 
     def __str__(self) -> str:
         settings = ", ".join(f"{k}={v}" for k, v in (self.constants | self.options).items())
@@ -88,18 +91,27 @@ def _causes(error: BaseException | None) -> str:
     return "" if error is None else f"{error}\n{_causes(error.__cause__)}".strip()
 
 
+def _stored_by_descriptors(ttir: str) -> set[str]:
+    """The descriptors that a kernel stores through, or the pointers that it made them of."""
+    made_of = dict(re.findall(r"%(\w+) = tt\.make_tensor_descriptor %(\w+)", ttir))
+    stored = re.findall(r"tt\.descriptor_(?:store|reduce|scatter)\b[^%]*%(\w+)", ttir)
+    return {made_of.get(name, name) for name in stored}
+
+
 def _checking_writes(form: Form, target: Target) -> Any:
     """Tensors that the op only reads are constant pointers, through which Triton cannot store."""
+    complaint = f"{form} writes a tensor that the op only reads. Name it in `writes` or `returns`"
+    constant = {name: re.sub(r"^\*k?", "*k", form.types[name]) for name in form.only_read}
     try:
-        return _with_triton(form, form.types, target)
+        kernel = _with_triton(form, form.types | constant, target)
     except Exception as error:
         if "store to a constant pointer" in _causes(error):
-            raise BuildError(
-                f"{form} writes a tensor that the op only reads. Name it in `writes` or "
-                f"`returns`.\n{_causes(error)}"
-            ) from None
-    # A kernel may choose between a pointer that it reads and one that it writes.
-    return _with_triton(form, {k: v.replace("*k", "*") for k, v in form.types.items()}, target)
+            raise BuildError(f"{complaint}.\n{_causes(error)}") from None
+        # A kernel may choose between a pointer that it reads and one that it writes.
+        kernel = _with_triton(form, form.types, target)
+    if stored := _stored_by_descriptors(kernel.asm["ttir"]).intersection(form.only_read):
+        raise BuildError(f"{complaint}: the kernel's '{min(stored)}'")
+    return kernel
 
 
 def _parameter_sizes(ptx: str) -> list[int]:

@@ -18,7 +18,7 @@ from . import _table
 from ._assumptions import Assumed, forms_for
 from ._declaration import Declaration
 from ._forms import Form
-from ._numbers import Number, code_of, kind_of, plain
+from ._numbers import Number, code_of, is_known, kind_of, plain
 from ._tensors import Argument, DType, Scratch
 from ._trace import BuildError, Decline, current
 
@@ -84,8 +84,7 @@ def _type_and_code(param: Any, value: Any) -> tuple[str, str | Descriptor]:
     """An integer's type is left to each form, unless its parameter gives one."""
     annotated = param.annotation_type
     if isinstance(value, Argument | Scratch):
-        read_only = "k" * (not value.is_written)
-        return annotated or f"*{read_only}{value.dtype.in_signature}", code_of(value.data_ptr())
+        return annotated or f"*{value.dtype.in_signature}", code_of(value.data_ptr())
     if isinstance(value, TensorDescriptor):
         block = [int(size) for size in value.block_shape]
         return f"tensordesc<{value.base.dtype.in_signature}{block}>", Descriptor(
@@ -105,7 +104,7 @@ def _type_and_code(param: Any, value: Any) -> tuple[str, str | Descriptor]:
         if kind is not float and annotated[:1] in ("", "i", "u"):
             if annotated and annotated != "i32":
                 _require_fit(param, value)
-            is_wide = isinstance(value, int) and not -(2**31) <= value < 2**31
+            is_wide = is_known(value, int) and not -(2**31) <= value < 2**31
             return annotated or "i64" * is_wide, code_of(value)
     given = f"{kind.__name__} as {annotated}" if annotated else kind.__name__
     raise BuildError(f"a plugin cannot pass a {given} for the kernel's '{param.name}'")
@@ -124,6 +123,11 @@ def _require_layouts(values: list[Any]) -> None:
             value.require_layout(values)
         elif isinstance(value, TensorDescriptor):
             value.base.require_layout(list(value.strides))
+
+
+def _is_only_read(value: Any) -> bool:
+    tensor = value.base if isinstance(value, TensorDescriptor) else value
+    return isinstance(tensor, Argument) and not tensor.is_written
 
 
 def _letter(kind: str, assumed: Assumed) -> str:
@@ -208,10 +212,11 @@ class Recorder:
             and kinds[param.name] != "u1"
             and kind_of(value) is not bool
         ]
+        only_read = [param.name for param, value in passed if _is_only_read(value)]
         choices = []
         for each in forms_for(special):
             assumed = {param.name: one for (param, _), one in zip(special, each, strict=True)}
-            choices.append(self._choice(kernel, kinds, assumed, constants, options))
+            choices.append(self._choice(kernel, kinds, assumed, constants, options, only_read))
         names = [
             f"{param.name}, from {value.origin}," if isinstance(value, Number) else param.name
             for param, value in passed
@@ -227,6 +232,7 @@ class Recorder:
         assumed: dict[str, Assumed],
         constants: dict[str, Any],
         options: dict[str, Any],
+        only_read: list[str],
     ) -> tuple[Form, str]:
         types = {
             name: kind or ("i64" if assumed[name].wide else "i32") for name, kind in kinds.items()
@@ -238,6 +244,7 @@ class Recorder:
             constants | {name: 1 for name, each in assumed.items() if each.one},
             [name for name, each in assumed.items() if each.aligned],
             options,
+            only_read,
             is_optional=any(each.optional for each in assumed.values()),
         )
         letters = [_letter(kind, assumed.get(name, Assumed())) for name, kind in types.items()]

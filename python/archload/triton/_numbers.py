@@ -34,6 +34,11 @@ _OF_FLOATS = {
 }
 
 
+def is_known(value: Any, kind: type) -> bool:
+    """Whether it is a real number of that kind. `isinstance` takes a stand-in for one too."""
+    return issubclass(type(value), kind)
+
+
 def plain(value: Any) -> Any:
     """The value itself if it is known by now, and else the stand-in."""
     if isinstance(value, tl.constexpr):
@@ -47,7 +52,7 @@ def plain(value: Any) -> Any:
 def code_of(value: Any) -> str:
     if isinstance(value, Number):
         return current().facts.first_of(value.name)
-    if isinstance(value, float):
+    if is_known(value, float):
         special = {"inf": "__builtin_inf()", "-inf": "-__builtin_inf()", "nan": '__builtin_nan("")'}
         return special.get(repr(value), f"({value.hex()})")
     if not -(2**63) < value < 2**63:
@@ -66,7 +71,7 @@ def _arithmetic(name: str, reflected: bool = False) -> Callable[[Number, Any], A
         kinds = {kind_of(a), kind_of(b)}
         if not unknown:
             return getattr(operator, name)(a, b)
-        if name == "pow" and float not in kinds and isinstance(b, int) and b >= 0:
+        if name == "pow" and float not in kinds and is_known(b, int) and b >= 0:
             return math.prod([a] * b)
         is_float = float in kinds or name == "truediv"
         pattern = (_OF_FLOATS if is_float else _OF_INTEGERS).get(name)
@@ -99,12 +104,12 @@ def _at_most(a: Any, b: Any) -> bool:
     if not isinstance(a, Number) and not isinstance(b, Number):
         return bool(a <= b)
     path = current()
-    if kind_of(a) is int and isinstance(a, Number) and isinstance(b, int):
+    if kind_of(a) is int and isinstance(a, Number) and is_known(b, int):
         least, most = path.facts.range_of(a.name)
         answer = most <= b or (least <= b and path.ask(f"{code_of(a)} <= {code_of(b)}"))
         path.facts.narrow(a.name, *((-math.inf, b) if answer else (b + 1, math.inf)))
         return answer
-    if kind_of(b) is int and isinstance(a, int):
+    if kind_of(b) is int and is_known(a, int):
         return not _at_most(b, a - 1)
     return path.ask(f"{code_of(a)} <= {code_of(b)}")
 
@@ -200,9 +205,14 @@ class Number:
     def __repr__(self) -> str:
         return self.origin
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` answers an author as it would in a real call."""
+        return self.kind
+
     def __index__(self) -> int:
         known = plain(self)
-        return known if isinstance(known, int) else self._refuse()
+        return int(known) if is_known(known, int) else self._refuse()
 
     def __hash__(self) -> int:
         return hash(self.__index__())

@@ -8,8 +8,8 @@ from typing import Any
 
 import triton.language as tl
 
-from .. import _core, _sizes
-from ._numbers import Number, code_of, plain
+from .. import _core, _imported, _sizes
+from ._numbers import Number, code_of, is_known, plain
 from ._trace import BuildError, Decline, current
 
 _MOST_DIMENSIONS = 6
@@ -70,6 +70,11 @@ class _Common:
     shape: Any
     is_written: bool
     is_cuda = True
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` answers an author as it would in a real call."""
+        return getattr(_imported.torch, "Tensor", type(self))
 
     def size(self, axis: int | None = None) -> Any:
         return self.shape if axis is None else self.shape[axis]
@@ -204,7 +209,7 @@ class Argument(_Common):
             for axis, stride in self.seen_strides.items()
             if any((self.name, axis) in each.strides for each in numbers)
             or code_of(stride) in map(code_of, numbers)
-            or isinstance(plain(stride), int)
+            or is_known(plain(stride), int)
         ]
         if not current().ask(f"is_packed({self.code}, {{{', '.join(told)}}})"):
             but = f", but for the strides of its axes {', '.join(told)}" if told else ""

@@ -65,6 +65,7 @@ def copy_kernel(x, out, row_stride, column_stride):
 
 @op(returns="out = like(x)", dtypes="f32")
 def copy(x, out):
+    assert isinstance(x.numel(), int) and not isinstance(x.numel() / 2, int)
     assert x.shape == (32, 32)
     copy_kernel[(1,)](x, out, *x.stride())
 
