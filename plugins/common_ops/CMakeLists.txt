@@ -30,7 +30,7 @@ target_compile_options(common_ops_cpu PRIVATE
 
 foreach(variant IN LISTS variants)
   if(variant STREQUAL "generic")
-    # The defaults of gpu/variant.cuh, as PTX that any GPU's driver can compile.
+    # Precise math, as PTX that any GPU's driver can compile.
     archload_add_variant(common_ops generic LIBRARIES common_ops_cpu)
   elseif(variant MATCHES "^sm[0-9]+[af]?$" AND IS_DIRECTORY "${PROJECT_SOURCE_DIR}/${variant}")
     add_subdirectory("${PROJECT_SOURCE_DIR}/${variant}" "${variant}")

@@ -87,16 +87,6 @@ def indices_beside(logits: Any, indices: Any) -> Any:
     return rows
 
 
-def narrow_ids(ids: Any, ignores_invalid: bool) -> Any:
-    """As int32. An id of -1 that is to be ignored goes lower, where the op takes it for padding."""
-    if not ignores_invalid and not str(getattr(ids, "dtype", "")).endswith("int64"):
-        return ids
-    clipped = ids.clip(-2, 2**31 - 1)
-    narrow = empty(ids, tuple(ids.shape), "int32")
-    narrow[...] = clipped - (clipped < 0) * 1 if ignores_invalid else clipped
-    return narrow
-
-
 def _copy_rows(target: Any, source: Any, wanted: Any) -> None:
     target.copy_(source.where(wanted[..., None], target))
 

@@ -79,20 +79,6 @@ def _random_seeds(logits: Any) -> Any:
     return None
 
 
-def _only_top_k(logits: Any, top_k: Any, bitmask: Any) -> Any:
-    """A copy of PyTorch's logits, with -inf for the tokens that top-k rules out."""
-    out, width = float("-inf"), logits.shape[-1]
-    logits = logits.masked_fill(logits.isnan(), out)
-    if bitmask is not None:
-        apply_token_bitmask_inplace(logits, bitmask)
-    if hasattr(top_k, "ndim"):
-        places = (top_k.long().where(top_k > 0, width).clamp(max=width) - 1).expand(len(logits))
-        least = logits.sort(descending=True).values.gather(-1, places[:, None])
-    else:
-        least = logits.topk(min(top_k, width)).values[:, -1:]
-    return logits.masked_fill_(logits < least, out)
-
-
 @_op
 def rmsnorm(
     input: Tensor,
@@ -223,6 +209,14 @@ def activate_and_mul(
 ) -> Tensor:
     """activation(gate) * up, where the activation is "silu", "gelu" or "gelu_tanh"."""
     return _ops["activate_and_mul"](out, gate, up, activation, enable_pdl)
+
+
+@_op
+def apply_rotary_pos_emb(
+    q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, *, enable_pdl: bool | None = None
+) -> tuple[Tensor, Tensor]:
+    """As in transformers: q and k, [batch, heads, tokens, size], rotated into new tensors."""
+    return _ops["apply_rotary_pos_emb"](None, None, q, k, cos, sin, enable_pdl)
 
 
 @_op
@@ -579,7 +573,7 @@ def moe_align_block_size(
             pad_expert_ids=pad_expert_ids,
         )
     return _ops["moe_align_block_size"](
-        _sglang.narrow_ids(topk_ids, ignore_invalid_expert),
+        topk_ids,
         num_experts,
         block_size,
         sorted_token_ids,
@@ -588,6 +582,7 @@ def moe_align_block_size(
         cumsum_buffer,
         pad_sorted_token_ids,
         enable_pdl,
+        ignore_invalid_expert,
     )
 
 
@@ -657,10 +652,6 @@ def sample(
     leasts, least = _setting(min_p, 0.0, logits)
     if seeds is None and heat != 0:
         seeds = _random_seeds(logits)
-    if top_k_first and getattr(logits, "is_cuda", False):
-        if (ks is not None or k > 0) and (ps is not None or p < 1):
-            logits = _only_top_k(logits, k if ks is None else ks, bitmask)
-        top_k_first = False
     return _ops["sample"](
         out,
         logits,

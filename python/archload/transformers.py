@@ -75,41 +75,10 @@ def _mlp(own: _Forward, module: Any, x: Tensor) -> Tensor:
     return module.down_proj(activation(gate) * up if out is None else out)
 
 
-def _table(cos: Tensor, sin: Tensor, batch: int) -> tuple[Tensor, Tensor]:
-    """Positions, and a row of cosines and sines for each. The models' own have each angle twice."""
-    half = cos.shape[-1] // 2
-    table = torch.cat([cos[..., :half], sin[..., :half]], -1).flatten(0, 1)
-    positions = torch.arange(len(table), device=cos.device).view(cos.shape[:2])
-    return positions.expand(batch, -1), table
-
-
-def _shared_table(cos: Any, sin: Any, batch: int) -> tuple[Tensor, Tensor]:
-    """All layers of a step get the same angles, so the first one leaves the table with them."""
-    if cos.is_inference() or sin.is_inference():  # these do not count their changes
-        return _table(cos, sin, batch)
-    is_captured = cos.is_cuda and torch.cuda.is_current_stream_capturing()
-    state = cos._version, sin._version, batch, is_captured
-    kept = getattr(cos, "_archload_table", None)
-    if kept is None or kept[0] is not sin or kept[1] != state:
-        kept = cos._archload_table = sin, state, _table(cos, sin, batch)
-    table: tuple[Tensor, Tensor] = kept[2]
-    return table
-
-
-def _rotated(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
-    positions, table = _shared_table(cos, sin, q.shape[0])
-    # The op works in place, and a hook may have kept the projections' results.
-    q, k = q.transpose(1, 2).clone(), k.transpose(1, 2).clone()
-    ops.rotary_embedding(positions, q, k, q.shape[-1], table)
-    return q.transpose(1, 2), k.transpose(1, 2)
-
-
 def _rotate(
     own: _Forward, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, unsqueeze_dim: int = 1
 ) -> Any:
-    fits = (unsqueeze_dim, q.ndim, cos.ndim, cos.dtype, sin.dtype) == (1, 4, 3, q.dtype, q.dtype)
-    fits = fits and cos.shape[0] in (1, q.shape[0]) and cos.shape[-1] == q.shape[-1]
-    rotated = _call(_rotated, (q, k, cos, sin)) if fits else None
+    rotated = _call(ops.apply_rotary_pos_emb, (q, k, cos, sin)) if unsqueeze_dim == 1 else None
     return own(q, k, cos, sin, unsqueeze_dim) if rotated is None else rotated
 
 

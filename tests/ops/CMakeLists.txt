@@ -2,9 +2,11 @@ file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(ops_test backend.cpp cases.cpp instance.cpp judge.cpp ${tests})
 target_compile_features(ops_test PRIVATE cxx_std_20)
 target_link_libraries(ops_test PRIVATE archload::archload GTest::gtest_main)
+target_include_directories(ops_test PRIVATE
+  "${PROJECT_SOURCE_DIR}/plugins/common_ops" "${PROJECT_SOURCE_DIR}/sm100")
 add_dependencies(ops_test common_ops)
 # Only the code that loops over elements is worth the time that optimising takes.
-set_source_files_properties(errors_test.cpp rules_test.cpp variants_test.cpp backend.cpp
+set_source_files_properties(errors_test.cpp rules_test.cpp tuning_test.cpp variants_test.cpp backend.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
 
 get_target_property(variants common_ops ARCHLOAD_VARIANTS)

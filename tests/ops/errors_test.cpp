@@ -1,6 +1,7 @@
 // Bad arguments get an error that names the op and the argument, and nothing is written.
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "cases.hpp"
 
@@ -110,6 +111,7 @@ TEST_P(Refuses, WrongShapes) {
   expect_shape_refused("rotary_embedding", "cos_sin_cache", {5, 34});
   expect_shape_refused("rotary_embedding", "cos_sin_cache", {5, 15});
   expect_shape_refused("rotary_embedding", "cos_sin_cache", {0, 32});
+  expect_shape_refused("apply_rotary_pos_emb", "cos", {3, 2, 16});
   expect_shape_refused("sgl_per_token_quant_fp8", "output_q", {3, 17});
   expect_shape_refused("sgl_per_token_quant_fp8", "output_s", {3, 2});
   expect_shape_refused("topk_softmax", "topk_weights", {3, 17});
@@ -163,21 +165,43 @@ TEST_P(Refuses, BadScalars) {
   expect_scalar_refused("sample", "min_p", 1.5);
 }
 
+// A GPU's failed assertion spoils its context, so each call gets a process of its own.
 TEST_P(Refuses, IndicesPastTheirTables) {
-  if (backend().on_gpu) GTEST_SKIP() << "only the kernel sees them";
-  for (const auto& [op, name, past] : {std::tuple{"rotary_embedding", "positions", 5.0},
-                                       {"apply_rope_with_cos_sin_cache_inplace", "positions", 5},
-                                       {"store_cache", "indices", 5},
-                                       {"qk_norm_rope_store", "positions", 0x1p32},
-                                       {"qk_norm_rope_store", "indices", 0x1p32 - 1},
-                                       {"moe_align_block_size", "topk_ids", 8}}) {
-    Instance instance = make(op, kBFloat16, {3}, 16);
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto expect_stopped = [](Instance instance, const std::string& name, double past) {
     instance[name].values.back() = past;
-    expect_refused(instance, name);
+    if (!backend().on_gpu) return expect_refused(instance, name);
+    const auto call = [&] {
+      try {
+        run(backend(), instance);
+      } catch (const std::exception&) {
+        std::_Exit(1);
+      }
+    };
+    EXPECT_DEATH(call(), "each of '" + name + "' is below") << describe(instance);
+  };
+  // The widths lead to different kernels.
+  for (const int64_t width : {64, 13}) {
+    expect_stopped(make("rotary_embedding", kBFloat16, {3}, width), "positions", 5);
+    expect_stopped(make("store_cache", kBFloat16, {3}, width), "indices", 5);
+    expect_stopped(make("qk_norm_rope_store", kBFloat16, {3}, width), "positions", 0x1p32);
+    expect_stopped(make("qk_norm_rope_store", kBFloat16, {3}, width), "indices", 0x1p32 - 1);
+  }
+  for (const auto& [name, past] : {std::pair{"positions", 5}, {"indices", 5}}) {
+    Instance instance = make("qk_norm_rope_store", kBFloat16, {3}, 128);
+    for (const auto& [part, first_head] : {std::pair{"q", 0}, {"k", 3}, {"v", 5}}) {
+      instance[part].storage = "qkv";
+      instance[part].strides[0] = 7 * 128;
+      instance[part].offset = first_head * 128;
+    }
+    expect_stopped(instance, name, past);
+  }
+  for (const int64_t tokens : {3, 700}) {
+    expect_stopped(make("moe_align_block_size", kBFloat16, {tokens}, 8), "topk_ids", 8);
   }
   Instance masked = make("apply_token_bitmask_inplace", kBFloat16, {3}, 64);
-  masked.put(tensor("indices", kInt32, {2}, {0, 3}));
-  expect_refused(masked, "indices");
+  masked.put(tensor("indices", kInt32, {2}, {0, 1}));
+  expect_stopped(masked, "indices", 3);
 }
 
 TEST_P(Refuses, GapsWithinARow) {

@@ -114,7 +114,8 @@ void check_align(const Instance& call, Judge& judge) {
   Values experts = call["experts_ids"].values;
   if (call.integer("pad_sorted_token_ids") != 0) std::ranges::fill(sorted, ids.size());
   int64_t slot = 0;
-  for (int64_t expert = -1; expert < call.integer("num_experts") - 1; ++expert) {
+  const int64_t first = call.integer("ignore_invalid_expert") != 0 ? 0 : -1;
+  for (int64_t expert = first; expert < call.integer("num_experts") - 1; ++expert) {
     for (size_t i = 0; i < ids.size(); ++i) {
       if (ids[i] != expert) continue;
       experts.at(slot / block) = expert;
@@ -195,7 +196,7 @@ Instance make_align(Builder& call, int64_t buckets, int64_t block) {
       .written()
       .table("cumsum_buffer", kInt32, {buckets + 1}, 9)
       .written();
-  return call.scalar("pad_sorted_token_ids", true).done();
+  return call.scalar("pad_sorted_token_ids", true).done_with("ignore_invalid_expert");
 }
 
 Builder& summed(Builder& call, int64_t terms) {
@@ -305,6 +306,21 @@ TEST_P(Meaning, AlignSortsStably) {
       check(instance);
       std::ranges::fill(instance["topk_ids"].values, buckets - 2);
       check(instance);
+    }
+  }
+}
+
+TEST_P(Meaning, AlignTakesInt64IdsAndCanIgnorePadding) {
+  for (const int64_t tokens : {5, 700}) {
+    for (const DType dtype : {kInt32, kInt64}) {
+      for (const bool ignores : {true, false}) {
+        Builder call("moe_align_block_size", kInt32, {tokens}, 8);
+        Instance instance = make_align(call, 9, 4);
+        instance["topk_ids"].dtype = dtype;
+        if (dtype == kInt64) instance["topk_ids"].values[2] = -0x1p32;
+        instance.set("ignore_invalid_expert", ignores);
+        check(instance);
+      }
     }
   }
 }

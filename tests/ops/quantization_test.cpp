@@ -79,7 +79,6 @@ TEST_P(Meaning, GroupScalesPackAsExponents) {
 }
 
 TEST_P(Meaning, NanShowsInTheScaleOfInt8Codes) {
-  if (backend().on_gpu) GTEST_SKIP() << "the kernels lack it";
   for (const int64_t size : {128, 33}) {
     Builder call("per_token_group_quant", kBFloat16, {1}, size);
     Instance instance = make_groups(call, {size, 4}, false);

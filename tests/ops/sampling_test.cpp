@@ -264,7 +264,7 @@ TEST_P(Meaning, SampleWithSettingsPerRow) {
                                            {kFloat32, 3, 262144}}) {
     Instance instance = sample_with_all_settings(dtype, rows, width);
     check(instance);
-    instance.set("top_k_first", !backend().on_gpu);
+    instance.set("top_k_first", true);
     check(instance);
     instance.set("top_k_first", false);
     const int64_t words = (width + 31) / 32;
@@ -393,7 +393,6 @@ TEST_P(Meaning, SampleAtTheEdgeOfTopP) {
 
 // Of 0.4, 0.3, 0.2 and 0.1, the first reaches p = 0.5 only as a share of the first two.
 TEST_P(Meaning, TopPAfterTopK) {
-  if (backend().on_gpu) GTEST_SKIP() << "the kernel lacks it";
   for (const int64_t copies : {1, 200}) {
     Instance instance = make("sample", kFloat32, {60}, 4 * copies);
     Values logits = instance["logits"].values;
@@ -410,6 +409,7 @@ TEST_P(Meaning, TopPAfterTopK) {
   }
 }
 
+// Without a small k, only the parts of a row whose scores might be the best are scored.
 TEST_P(Meaning, SampleWithoutASmallK) {
   const int64_t rows = backend().on_gpu ? 40 : 2;
   for (const auto& [dtype, offset] : {std::pair{kFloat32, 1e4}, {kBFloat16, 0.0}}) {
@@ -428,7 +428,7 @@ TEST_P(Meaning, SampleWithoutASmallK) {
       instance.set("temperature", temperature);
       instance.set("top_k", k);
       instance.set("top_p", p);
-      instance.set("top_k_first", !backend().on_gpu);
+      instance.set("top_k_first", true);
       check(instance);
     }
   }

@@ -166,27 +166,16 @@ def test_rotary_embedding(framework, is_neox):
         assert_close(framework.get(rotated), expected)
 
 
-def test_an_activation_of_two_tensors(framework):
-    gate, up = normal(2, 3, 8), normal(2, 3, 8, seed=1)
-    product = ops.activate_and_mul(framework.put(gate), framework.put(up))
-    assert_close(framework.get(product), gate / (1 + np.exp(-gate)) * up)
-
-
-def test_top_p_after_top_k(torch, device):
-    torch.manual_seed(0)
-    logits, seeds = torch.randn(64, 40), torch.arange(64)
-    logits[:, 3] = torch.nan
-    mask = torch.randint(-(2**31), 2**31, (64, 2), dtype=torch.int32)
-    for k in 6, torch.tensor([0, 1, 6, 99] * 16):
-        expected = ops.sample(logits, 1.0, k, 0.6, seeds=seeds, bitmask=mask, top_k_first=True)
-        assert not expected.equal(ops.sample(logits, 1.0, k, 0.6, seeds=seeds, bitmask=mask))
-        x, limit, bits, keys = (
-            each if isinstance(each, int) else each.to(device) for each in (logits, k, mask, seeds)
-        )
-        # The first is how a GPU gets there.
-        filtered = ops.sample(ops._only_top_k(x, limit, bits), top_p=0.6, seeds=keys)
-        drawn = ops.sample(x, 1.0, limit, 0.6, seeds=keys, bitmask=bits, top_k_first=True)
-        assert filtered.tolist() == drawn.tolist() == expected.tolist()
+def test_the_ops_that_transformers_takes(framework):
+    q, k, cos, sin = (
+        normal(*shape) for shape in [(2, 3, 5, 8), (2, 1, 5, 8), (1, 5, 8), (2, 5, 8)]
+    )
+    rotated = ops.apply_rotary_pos_emb(*map(framework.put, (q, k, cos, sin)))
+    for got, heads in zip(rotated, (q, k), strict=True):
+        partners = np.concatenate([-heads[..., 4:], heads[..., :4]], -1)
+        assert_close(framework.get(got), heads * cos[:, None] + partners * sin[:, None])
+    product = ops.activate_and_mul(framework.put(q), framework.put(2 * q))
+    assert_close(framework.get(product), q / (1 + np.exp(-q)) * 2 * q)
 
 
 def test_topk_softmax(framework):

@@ -208,6 +208,7 @@ def example_arguments(torch, device):
     return {
         **{name: norm() for name in norms},
         **{name: (random(4, 32), random(4, 64)) for name in gated},
+        "apply_rotary_pos_emb": (*(random(1, 2, 4, 8) for _ in range(4)), *random(2, 1, 4, 8)),
         "activate_and_mul": (random(4, 32), random(4, 32), random(4, 32)),
         "rotary_embedding": (positions, random(4, 32), None, 16, random(8, 16)),
         "sgl_per_token_quant_fp8": (*quantised(), random(4, 64)),

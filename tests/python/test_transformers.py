@@ -14,7 +14,7 @@ from archload import ops
 from models import real_model, tiny_model
 
 FAMILIES = ["Llama", "Mistral", "Qwen2", "Qwen3", "Gemma", "Gemma2", "Gemma3"]
-LLAMA_CALLS = {"rmsnorm": 5, "rotary_embedding": 2, "activate_and_mul": 2}
+LLAMA_CALLS = {"rmsnorm": 5, "apply_rotary_pos_emb": 2, "activate_and_mul": 2}
 
 
 @pytest.fixture

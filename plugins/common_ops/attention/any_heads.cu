@@ -34,6 +34,7 @@ __device__ void norm_head(const Arguments& arguments, void* head, const Vector& 
 
 __device__ void rotate_head(const HeadsProblem& problem, void* head, int64_t position) {
   const Rotation& rotation = problem.rotation;
+  check_position(position, rotation.table_rows);
   if (!is_within(position, rotation.table_rows)) return;
   const float* angles = row_start<float>(rotation.table, {position, 0});
   for (int64_t i = threadIdx.x; i < rotation.pairs; i += kWarpSize) {
@@ -72,6 +73,7 @@ __global__ void any_heads_kernel(const __grid_constant__ Arguments arguments) {
     }
     __syncwarp();
     const int64_t slot = integer_of(problem.caches.indices, token.outer);
+    if (problem.caches.slots > 0) check_slot(slot, problem.caches.slots, problem.caches.skipped);
     if (is_query || !problem.caches.takes(slot)) continue;
     const Heads& cache = is_value ? problem.caches.value : problem.caches.key;
     char* row = static_cast<char*>(cache.tokens.data) + slot * cache.tokens.outer_stride * bytes;

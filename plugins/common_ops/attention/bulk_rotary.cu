@@ -54,7 +54,7 @@ __global__ void bulk_rotary_kernel(const Arguments arguments) {
         : "memory");
   }
   if (copies && arguments.overlap.should_prefetch()) {
-    variant::prefetch(position_at);
+    gpu::prefetch(position_at);
     for_query_and_key([](T* global, uint32_t, uint32_t bytes) {
       asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
     });
@@ -82,7 +82,7 @@ __global__ void bulk_rotary_kernel(const Arguments arguments) {
       "{.reg .pred full; again: mbarrier.try_wait.parity.shared.b64 full, [%0], 0; @!full bra "
       "again;}" ::"r"(barrier)
       : "memory");
-  if (!cached) return;
+  if (!cached) return check_position(position, problem.rotation.table_rows);
 
   const uint32_t heads = problem.query.count + problem.key.count;
   const uint32_t to_second = problem.rotation.neox ? blockDim.x : 1;
@@ -125,7 +125,7 @@ bool try_run_in_bulk(const RotaryProblem& problem, const Launch& launch) {
   };
   const int64_t bytes = bytes_of(problem.query) + bytes_of(problem.key);
   // The portable kernel is quicker with whole packs, and for a launch that is mostly latency.
-  if (pairs * size % kPackBytes == 0 || problem.shape.count < launch.device.multiprocessors * 4) {
+  if (pairs * size % kPackBytes == 0 || problem.shape.count < launch.tuning().multiprocessors * 4) {
     return false;
   }
   if (pairs > kBlock || bytes < kLeastTokenBytes || bytes > kMostTokenBytes ||

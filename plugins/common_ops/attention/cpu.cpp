@@ -117,6 +117,35 @@ void run(const RotaryProblem& problem, ThisThread) {
   }
 }
 
+void run(const GivenAnglesProblem& problem, ThisThread) {
+  const size_t width = problem.shape.width;
+  Values cos(width);
+  Values sin(width);
+  Values straight(width);
+  Values crossed(width);
+  for (int64_t token = 0; token < problem.shape.count; ++token) {
+    const RowIndex index = index_of(problem.shape, token);
+    Row(problem.cos, problem.dtype, index).read(cos);
+    Row(problem.sin, problem.dtype, index).read(sin);
+    for (size_t i = 0; i < width / 2; ++i) sin[i] = -sin[i];
+    for (const int part : {0, 1}) {
+      const Heads& input = problem.inputs[part];
+      const Heads& out = problem.outputs[part];
+      for (int64_t head = 0; head < input.count; ++head) {
+        Row(input.tokens, problem.dtype, index, head * input.stride).read(straight);
+        std::rotate_copy(straight.data(), straight.data() + width / 2, straight.data() + width,
+                         crossed.data());
+        for (size_t i = 0; i < width; ++i) straight[i] *= cos[i];
+        for (size_t i = 0; i < width; ++i) crossed[i] *= sin[i];
+        round_to(problem.dtype, straight);
+        round_to(problem.dtype, crossed);
+        for (size_t i = 0; i < width; ++i) straight[i] += crossed[i];
+        Row(out.tokens, problem.dtype, index, head * out.stride).write(straight);
+      }
+    }
+  }
+}
+
 void run(const StoreProblem& problem, ThisThread) {
   const Caches& caches = problem.caches;
   for (int64_t token = 0; token < problem.shape.count; ++token) {

@@ -28,8 +28,8 @@ struct Part {
 struct Arguments {
   IndicesFromEnd positions;
   Overlap overlap;
-  variant::CacheHint hint;  // for all but the heads
-  uint32_t lanes;           // in a team
+  CacheHint hint;  // for all but the heads
+  uint32_t lanes;  // in a team
   uint32_t block_teams;
   Part parts[3];
   const void* table;
@@ -41,6 +41,7 @@ struct Arguments {
   float inverse_width;
   IndicesFromEnd indices;  // without caches, the positions again
   uint32_t skipped;
+  int64_t wide_skipped;
 };
 
 // What a lane has of its team's kHeads heads.
@@ -76,17 +77,18 @@ struct Lane {
 // A team reads its weights and angles once for all its heads. The values' teams start a warp. The
 // position is asked for first, since the angles must wait for it.
 template <class S, int kHeads, template <class, class> class Turn>
-__global__ void __launch_bounds__(kMostThreads, kHeads > 1 ? 4 : 5)
+__global__ void __launch_bounds__(kMostThreads,
+                                  resident_blocks(kMostThreads, kHeads > 1 ? 1024 : 1280))
     heads_kernel(const __grid_constant__ Arguments arguments) {
   using T = typename S::T;
   const uint32_t* position_at = S::kRotate ? arguments.positions.at(blockIdx.x) : nullptr;
   if (arguments.overlap.should_prefetch()) {
     const Lane<S, kHeads> lane(arguments);
-    if (S::kRotate && threadIdx.y == 0) variant::prefetch(position_at);
-    if (lane.is_value) variant::prefetch(arguments.indices.at(blockIdx.x));
+    if (S::kRotate && threadIdx.y == 0) gpu::prefetch(position_at);
+    if (lane.is_value) gpu::prefetch(arguments.indices.at(blockIdx.x));
 #pragma unroll
     for (int i = 0; i < kHeads; ++i) {
-      if (lane.exists[i]) variant::prefetch(lane.heads[i] + lane.column);
+      if (lane.exists[i]) gpu::prefetch(lane.heads[i] + lane.column);
     }
   }
   arguments.overlap.await_earlier_kernels_and_hold_next();
@@ -115,6 +117,8 @@ __global__ void __launch_bounds__(kMostThreads, kHeads > 1 ? 4 : 5)
 #pragma unroll
     for (int i = 0; i < kHeads; ++i)
       heads[i].store(first + 2 * i * part.half, part.half, stored && lane.exists[i]);
+    if (!stored && part.slots > 0)
+      check_slot(arguments.indices.value(slot), part.slots, arguments.wide_skipped);
   };
   if (lane.is_value) return store_in_cache();
 
@@ -136,6 +140,8 @@ __global__ void __launch_bounds__(kMostThreads, kHeads > 1 ? 4 : 5)
     heads[i].store(lane.heads[i], part.half, lane.exists[i] && (S::kNorm || rotates));
   }
   if constexpr (S::kStore) store_in_cache();
+  if (S::kRotate && !rotates)
+    check_position(arguments.positions.value(position), arguments.last_position + 1);
 }
 
 // A rotation alone touches nothing past its pairs.
@@ -218,41 +224,41 @@ void run_teams(const HeadsProblem& problem, const Launch& launch) {
   if constexpr (S::kRotate) kernel = turns_halves ? kernel : heads_kernel<S, kHeads, AnyTurn>;
   launch_kernel(
       kernel, Grid{tokens, dim3(lanes, block_teams), 1, 0, unsigned(blocks)}, launch,
-      Arguments{positions,
-                Overlap(launch, tokens, teams * lanes * kHeads),
-                variant::CacheHint::for_every_layer(
-                    tokens * (problem.query.elements() + problem.key.elements()) /
-                        kPackSize<typename S::T>,
-                    launch.device.multiprocessors),
-                uint32_t(lanes),
-                block_teams,
-                {query, key, value},
-                rotation.table.data,
-                int32_t(rotation.table.outer_stride * sizeof(typename S::Angle)),
-                uint32_t(rotation.table_rows - 1),
-                uint32_t(rotation.pairs),
-                rotation.neox,
-                problem.eps,
-                1.0F / width,
-                caches.slots > 0 ? IndicesFromEnd(caches.index_rows(), tokens, caches.indices.dtype)
-                                 : positions,
-                caches.narrow_skipped()});
+      Arguments{
+          positions,
+          Overlap(launch, tokens, teams * lanes * kHeads),
+          CacheHint::for_every_layer(tokens * (problem.query.elements() + problem.key.elements()) /
+                                         kPackSize<typename S::T>,
+                                     launch),
+          uint32_t(lanes),
+          block_teams,
+          {query, key, value},
+          rotation.table.data,
+          int32_t(rotation.table.outer_stride * sizeof(typename S::Angle)),
+          uint32_t(rotation.table_rows - 1),
+          uint32_t(rotation.pairs),
+          rotation.neox,
+          problem.eps,
+          1.0F / width,
+          caches.slots > 0 ? IndicesFromEnd(caches.index_rows(), tokens, caches.indices.dtype)
+                           : positions,
+          caches.narrow_skipped(),
+          caches.skipped});
 }
 
 // Returns false, having done nothing, if the layout does not allow teams.
 template <class S>
 bool try_run(const HeadsProblem& problem, const Launch& launch) {
   if (!fits_teams<S>(problem)) return false;
-  if constexpr (variant::kHasExtraKernels) {
-    const int64_t elements =
-        problem.shape.count * (problem.query.elements() + problem.key.elements());
-    if (variant::is_light(elements / kPackSize<typename S::T>, launch.device.multiprocessors)) {
-      run_teams<S, 1>(problem, launch);
-      return true;
-    }
+  const int64_t elements =
+      problem.shape.count * (problem.query.elements() + problem.key.elements());
+  if constexpr (sizeof(typename S::T) == 4) {
+    run_teams<S, 2>(problem, launch);  // fp32 is rare, so one kernel serves any number of tokens
+  } else if (launch.tuning().is_light(elements / kPackSize<typename S::T>)) {
+    run_teams<S, 1>(problem, launch);
+  } else {
+    run_teams<S, 4>(problem, launch);
   }
-  // Alone, this kernel must serve a single token too.
-  run_teams<S, variant::kHasExtraKernels ? 4 : 2>(problem, launch);
   return true;
 }
 
@@ -263,19 +269,17 @@ bool try_run_steps(const HeadsProblem& problem, const Launch& launch) {
   if (problem.rotation.pairs == 0)
     return !stores && try_run<Steps<T, true, false, false>>(problem, launch);
   if (norms) return try_run<Steps<T, true, true, true>>(problem, launch);
-  if (variant::kHasExtraKernels && !stores) {
-    return try_run<Steps<T, false, true, !variant::kHasExtraKernels>>(problem, launch);
-  }
+  if (!stores) return try_run<Steps<T, false, true, false>>(problem, launch);
   return try_run<Steps<T, false, true, true>>(problem, launch);
 }
 
 }  // namespace
 
 bool try_run_in_teams(const RotaryProblem& rotary, const Launch& launch) {
-  if (variant::try_run_heads(as_steps(rotary), true, launch)) return true;
+  if (try_run_projection(as_steps(rotary), true, launch)) return true;
   bool ran = false;
   with_element_type(rotary.dtype, [&](auto element) {
-    if constexpr (variant::kHasExtraKernels && sizeof(element) == 2) {
+    if constexpr (sizeof(element) == 2) {
       ran = try_run<Steps<decltype(element), false, true, false, decltype(element)>>(
           as_steps(rotary), launch);
     }
@@ -284,7 +288,7 @@ bool try_run_in_teams(const RotaryProblem& rotary, const Launch& launch) {
 }
 
 void run(const HeadsProblem& problem, const Launch& launch) {
-  if (variant::try_run_heads(problem, false, launch)) return;
+  if (try_run_projection(problem, false, launch)) return;
   with_element_type(problem.dtype, [&](auto element) {
     if (!try_run_steps<decltype(element)>(problem, launch)) run_in_warps(problem, launch);
   });

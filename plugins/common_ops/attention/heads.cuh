@@ -20,6 +20,9 @@ __device__ inline float turned(float value, float partner, float cos, float sin)
   return fmaf(value, cos, __fmul_rn(partner, sin));
 }
 
+// Returns false, having done nothing, unless the heads are the usual ones of one projection.
+bool try_run_projection(const HeadsProblem& problem, bool rounds_products, const Launch& launch);
+
 // Serves any layout.
 void run_in_warps(const HeadsProblem& problem, const Launch& launch);
 

@@ -29,8 +29,8 @@ class Merge {
         s_merged_(layout.template at<float>(tensors.s_merged, row)) {}
 
   __device__ void prefetch() const {
-    variant::prefetch(s_a_);
-    variant::prefetch(s_b_);
+    gpu::prefetch(s_a_);
+    gpu::prefetch(s_b_);
   }
 
   __device__ void load() {

@@ -59,6 +59,17 @@ struct RotaryProblem {
   Rotation rotation;
 };
 
+// A rotation into new tensors, with a cosine and a sine for each element of each token. Each
+// product is rounded. The pairs hold the query, then the key.
+struct GivenAnglesProblem {
+  Dtype dtype{};
+  RowShape shape;  // a row is a token; the width is that of a head
+  Heads inputs[2];
+  Heads outputs[2];
+  Rows cos;
+  Rows sin;
+};
+
 // The slots of the key and value caches that tokens go to.
 struct Caches {
   Heads key;
@@ -112,6 +123,7 @@ inline HeadsProblem as_steps(const RotaryProblem& problem) {
 namespace cpu {
 void run(const MergeProblem& problem, ThisThread);
 void run(const RotaryProblem& problem, ThisThread);
+void run(const GivenAnglesProblem& problem, ThisThread);
 void run(const StoreProblem& problem, ThisThread);
 void run(const HeadsProblem& problem, ThisThread);
 }  // namespace cpu
@@ -119,6 +131,7 @@ void run(const HeadsProblem& problem, ThisThread);
 namespace gpu {
 void run(const MergeProblem& problem, const Launch& launch);
 void run(const RotaryProblem& problem, const Launch& launch);
+void run(const GivenAnglesProblem& problem, const Launch& launch);
 void run(const StoreProblem& problem, const Launch& launch);
 void run(const HeadsProblem& problem, const Launch& launch);
 }  // namespace gpu

@@ -41,10 +41,10 @@ __global__ void rotary_kernel(const Arguments<Index> arguments) {
   };
 
   if (arguments.overlap.should_prefetch()) {
-    if (slot.inner == 0 && group.inner == 0) variant::prefetch(position_at);
+    if (slot.inner == 0 && group.inner == 0) gpu::prefetch(position_at);
     for_each_head([&](int, const T* address) {
-      variant::prefetch(address);
-      if (kNeox) variant::prefetch(address + to_second);
+      gpu::prefetch(address);
+      if (kNeox) gpu::prefetch(address + to_second);
     });
   }
   arguments.overlap.await_earlier_kernels();
@@ -67,6 +67,7 @@ __global__ void rotary_kernel(const Arguments<Index> arguments) {
     packs[i][0].store(address);
     packs[i][1].store(address + to_second);
   });
+  check_position(position, problem.rotation.table_rows);
 }
 
 // Returns false, having done nothing, if the layout does not allow these packs or this index.
@@ -85,7 +86,7 @@ bool try_run(const RotaryProblem& problem, const Launch& launch) {
       !is_aligned(problem.key) || (sizeof(Index) < sizeof(count) && !fits_narrow_index(count))) {
     return false;
   }
-  const int block = variant::flat_block(count, false, launch.device.multiprocessors);
+  const int block = launch.tuning().flat_block(count, false);
   launch_kernel(
       problem.rotation.neox ? rotary_kernel<T, Index, kPairs, kHeads, true>
                             : rotary_kernel<T, Index, kPairs, kHeads, false>,

@@ -1,7 +1,7 @@
 // What the kernels that round each product share.
 #pragma once
 
-#include "attention/problems.hpp"
+#include "attention/bounds.cuh"
 #include "gpu/launch.cuh"
 #include "gpu/pack.cuh"
 

@@ -26,7 +26,7 @@ struct Runs {
     if (exists) of[0].load(address);
     if (exists) of[1].load(second);
   }
-  __device__ void load(const T* address, uint32_t half, variant::CacheHint hint) {
+  __device__ void load(const T* address, uint32_t half, CacheHint hint) {
     of[0].load(address, hint);
     of[1].load(address + half, hint);
   }
@@ -64,7 +64,7 @@ struct TableRow {
   const void* table;
   int32_t row_bytes;
   uint32_t position;
-  variant::CacheHint hint;
+  CacheHint hint;
 
   template <class Angle>
   __device__ const Angle* at(uint32_t column) const {

@@ -1,6 +1,6 @@
 // store_cache. Its first kernel is the plainest of all, and the one to start a new kernel from:
 // work out addresses, wait for the kernels before, load, store.
-#include "attention/problems.hpp"
+#include "attention/bounds.cuh"
 #include "gpu/launch.cuh"
 #include "gpu/pack.cuh"
 
@@ -15,12 +15,13 @@ struct Arguments {
   RowsFromEnd sources[2];
   uint32_t widths[2];
   Overlap overlap;
-  variant::CacheHint index_hint;
-  variant::CacheHint source_hint;
+  CacheHint index_hint;
+  CacheHint source_hint;
   uint32_t slots;
   uint32_t skipped;
   float* caches[2];
   int32_t slot_bytes[2];
+  int64_t wide_skipped;
 };
 
 // A thread moves kWords words of a token's key, and as many of its value.
@@ -35,9 +36,9 @@ __global__ void store_kernel(const Arguments arguments) {
   for (int i = 0; i < 2; ++i) {
     sources[i] = arguments.sources[i].at<float>(blockIdx.x, column);
     exists[i] = column < arguments.widths[i];
-    if (prefetches && exists[i]) variant::prefetch(sources[i]);
+    if (prefetches && exists[i]) gpu::prefetch(sources[i]);
   }
-  if (prefetches && column == 0) variant::prefetch(index_at);
+  if (prefetches && column == 0) gpu::prefetch(index_at);
   arguments.overlap.await_earlier_kernels();
 
   const uint2 slot = arguments.indices.load(index_at, arguments.index_hint);
@@ -53,6 +54,7 @@ __global__ void store_kernel(const Arguments arguments) {
     float* target = stepped(pinned(arguments.caches[i] + column), slot.x, arguments.slot_bytes[i]);
     if (stored && exists[i]) packs[i].store(target);
   }
+  if (!stored) check_slot(arguments.indices.value(slot), arguments.slots, arguments.wide_skipped);
 }
 
 struct AnyArguments {
@@ -76,6 +78,7 @@ __global__ void any_store_kernel(const AnyArguments arguments) {
   arguments.overlap.await_earlier_kernels();
   for (int64_t token = blockIdx.x; token < problem.shape.count; token += gridDim.x) {
     const int64_t slot = integer_of(problem.caches.indices, token);
+    check_slot(slot, problem.caches.slots, problem.caches.skipped);
     if (!problem.caches.takes(slot)) continue;
     copy_token(problem.key, token, problem.caches.key, slot, problem.element_bytes);
     copy_token(problem.value, token, problem.caches.value, slot, problem.element_bytes);
@@ -111,24 +114,23 @@ void run(const StoreProblem& problem, const Launch& launch) {
   };
   const int64_t words = columns * kPackSize<float>;
   // A few tokens gain by spreading over more blocks, but one block ends sooner than two.
-  const bool splits = tokens > 1 && variant::is_tiny(tokens * words, launch.device.multiprocessors);
-  constexpr int kSplitWords = kPackSize<float> / variant::kTinySplit;
-  launch_kernel(
-      splits ? store_kernel<kSplitWords> : store_kernel<kPackSize<float>>,
-      Grid{tokens, dim3(kBlock), 1, 0,
-           unsigned(ceil_div(words, (splits ? kSplitWords : kPackSize<float>)*kBlock))},
-      launch,
-      Arguments{
-          {caches.index_rows(), tokens, caches.indices.dtype},
-          {source(problem.key), source(problem.value)},
-          {width(problem.key), width(problem.value)},
-          Overlap(launch, tokens, 2 * columns),
-          variant::CacheHint::for_every_layer(tokens, launch.device.multiprocessors),
-          variant::CacheHint::for_last_use(2 * tokens * columns, launch.device.multiprocessors),
-          uint32_t(caches.slots),
-          caches.narrow_skipped(),
-          {start(caches.key), start(caches.value)},
-          {stride(caches.key), stride(caches.value)}});
+  const bool splits = tokens > 1 && launch.tuning().is_tiny(tokens * words);
+  constexpr int kSplitWords = kPackSize<float> / 2;
+  launch_kernel(splits ? store_kernel<kSplitWords> : store_kernel<kPackSize<float>>,
+                Grid{tokens, dim3(kBlock), 1, 0,
+                     unsigned(ceil_div(words, (splits ? kSplitWords : kPackSize<float>)*kBlock))},
+                launch,
+                Arguments{{caches.index_rows(), tokens, caches.indices.dtype},
+                          {source(problem.key), source(problem.value)},
+                          {width(problem.key), width(problem.value)},
+                          Overlap(launch, tokens, 2 * columns),
+                          CacheHint::for_every_layer(tokens, launch),
+                          CacheHint::for_last_use(2 * tokens * columns, launch),
+                          uint32_t(caches.slots),
+                          caches.narrow_skipped(),
+                          {start(caches.key), start(caches.value)},
+                          {stride(caches.key), stride(caches.value)},
+                          caches.skipped});
 }
 
 }  // namespace common_ops::gpu

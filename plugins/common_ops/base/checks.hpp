@@ -57,8 +57,7 @@ void require_safe_memory(const Context& call, std::initializer_list<Written> wri
                          std::initializer_list<const Tensor*> read);
 
 // Requires that no entry of `indices`, of up to two axes, is `limit` or more, unless it is
-// `spared`. `what` names the limit. A GPU's memory cannot be read here, so there this checks
-// nothing.
+// `spared`. `what` names the limit. On a GPU it is the kernel that checks this.
 void require_below(const Context& call, const Tensor& indices, int64_t limit, const char* what,
                    int64_t spared = -1);
 

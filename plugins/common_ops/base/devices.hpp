@@ -3,6 +3,8 @@
 // reports.
 #pragma once
 
+#include "base/tuning.hpp"
+
 namespace common_ops::cpu {
 
 struct ThisThread {};
@@ -13,12 +15,11 @@ namespace common_ops::gpu {
 
 struct Device {
   int index = 0;
-  int multiprocessors = 0;
+  Tuning tuning;
   int shared_bytes_per_block = 0;
   // Whether the image that the driver picked was compiled for 9.0 or later, and so has dependent
   // launch and bulk copies. A new GPU running older PTX has neither.
   bool has_hopper_features = false;
-  bool has_clusters = false;
   bool allows_dependent_launch = false;
 };
 
@@ -27,6 +28,8 @@ struct Launch {
   void* stream = nullptr;
   bool dependent = false;         // programmatic dependent launch
   bool constant_weights = false;  // the caller's promise that no running kernel writes them
+
+  const Tuning& tuning() const { return device.tuning; }
 };
 
 // Describes the current device. Returns null, or CUDA's complaint.

@@ -147,7 +147,7 @@ struct Plan {
 template <class Arguments, class PlanFor>
 void launch_in_clusters(void (*kernel)(Arguments), int wanted, const Launch& launch,
                         PlanFor plan_for) {
-  for (int size = launch.device.has_clusters ? wanted : 1;; size /= 2) {
+  for (int size = min(wanted, launch.tuning().largest_cluster);; size /= 2) {
     const Plan<Arguments> plan = plan_for(size);
     if (size > 1) {
       cudaLaunchConfig_t config{dim3(size), plan.grid.block, size_t(plan.grid.shared_bytes),

@@ -3,6 +3,11 @@
 
 #include "gpu/cluster.cuh"
 
+#if __has_include("blackwell.hpp")
+#include "blackwell.hpp"
+#define COMMON_OPS_HAS_BLACKWELL_SPEC
+#endif
+
 namespace common_ops::gpu {
 namespace {
 
@@ -18,18 +23,29 @@ bool picks_hopper_image(int device_major) {
   return image.ptxVersion >= 90;
 }
 
+Tuning spec_of(const Properties& gpu) {
+#ifdef COMMON_OPS_HAS_BLACKWELL_SPEC
+  if (gpu.major >= 10) return blackwell_spec(gpu);
+#endif
+  return gpu.major == 9 ? hopper_spec(gpu) : portable_spec(gpu);
+}
+
 }  // namespace
 
 const char* describe(Device& device) {
   int& index = device.index;
-  int major = 0;
+  Properties gpu;
   cudaGetDevice(&index);
-  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index);
-  cudaDeviceGetAttribute(&device.multiprocessors, cudaDevAttrMultiProcessorCount, index);
+  cudaDeviceGetAttribute(&gpu.major, cudaDevAttrComputeCapabilityMajor, index);
+  cudaDeviceGetAttribute(&gpu.multiprocessors, cudaDevAttrMultiProcessorCount, index);
+  cudaDeviceGetAttribute(&gpu.resident_threads, cudaDevAttrMaxThreadsPerMultiProcessor, index);
+  cudaDeviceGetAttribute(&gpu.cache_bytes, cudaDevAttrL2CacheSize, index);
   cudaDeviceGetAttribute(&device.shared_bytes_per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                          index);
-  device.has_hopper_features = picks_hopper_image(major);
-  device.has_clusters = device.has_hopper_features && COMMON_OPS_CUDA_HAS_MAIL;
+  if (const cudaError_t error = cudaGetLastError()) return cudaGetErrorString(error);
+  device.has_hopper_features = picks_hopper_image(gpu.major);
+  device.tuning = device.has_hopper_features ? spec_of(gpu) : portable_spec(gpu);
+  if (!COMMON_OPS_CUDA_HAS_MAIL) device.tuning.largest_cluster = 1;
   const cudaError_t error = cudaGetLastError();
   return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }

@@ -76,7 +76,7 @@ struct Arguments {
   FlatNumbers<typename Layout::Index> numbers;
   Divider<typename Layout::Index> slots;
   Overlap overlap;
-  variant::CacheHint hint;
+  CacheHint hint;
   Layout layout;
   typename Layout::Tensor a;
   typename Layout::Tensor b;
@@ -112,8 +112,8 @@ __global__ void elementwise_kernel(const Arguments<Operation, Layout> arguments)
 
   Operation operation(arguments.per_row, arguments.layout, place.outer);
   if (arguments.overlap.should_prefetch() && has_pack) {
-    variant::prefetch(a);
-    variant::prefetch(b);
+    gpu::prefetch(a);
+    gpu::prefetch(b);
     operation.prefetch();
   }
   arguments.overlap.await_earlier_kernels();
@@ -149,24 +149,23 @@ void run_typed(const Problem& problem, const Rows& a, const Rows& b, const Rows&
   constexpr int kSize = kPackSize<T>;
   using Quick = typename Operation::QuickLayout;
   const RowShape& shape = problem.shape;
-  const int multiprocessors = launch.device.multiprocessors;
   const auto start = [&](auto layout, auto split, int64_t slots) {
     using Layout = decltype(layout);
     using Index = typename Layout::Index;
     using PerRow = typename Operation::template PerRow<typename Layout::Tensor>;
     const int64_t count = shape.count * slots;
-    const int block = variant::flat_block(count, std::is_same_v<Layout, Quick>, multiprocessors);
+    const int block = launch.tuning().flat_block(count, std::is_same_v<Layout, Quick>);
     const int64_t blocks = ceil_div(count, block);
-    launch_kernel(elementwise_kernel<T, Operation, Layout, kSize / decltype(split)::value>,
-                  Grid{blocks, dim3(block)}, launch,
-                  Arguments<Operation, Layout>{
-                      FlatNumbers<Index>(count, block), Divider<Index>(slots),
-                      Overlap(launch, blocks, 2 * block / split),
-                      variant::CacheHint::for_last_use(2 * count / split, multiprocessors), layout,
-                      a, b, PerRow(problem), out, Index(shape.width)});
+    launch_kernel(
+        elementwise_kernel<T, Operation, Layout, kSize / decltype(split)::value>,
+        Grid{blocks, dim3(block)}, launch,
+        Arguments<Operation, Layout>{FlatNumbers<Index>(count, block), Divider<Index>(slots),
+                                     Overlap(launch, blocks, 2 * block / split),
+                                     CacheHint::for_last_use(2 * count / split, launch), layout, a,
+                                     b, PerRow(problem), out, Index(shape.width)});
   };
   constexpr std::integral_constant<int, 1> kWhole;
-  constexpr std::integral_constant<int, variant::kTinySplit> kSplit;
+  constexpr std::integral_constant<int, 2> kSplit;
 
   const auto is_quick = [&](const Rows& rows) {
     return rows_aligned(rows, sizeof(T), kSize) && Quick::serves(shape, rows);
@@ -174,7 +173,7 @@ void run_typed(const Problem& problem, const Rows& a, const Rows& b, const Rows&
   const int64_t packs = shape.width / kSize;
   if (packs > 0 && shape.width % kSize == 0 && is_quick(a) && is_quick(b) && is_quick(out) &&
       Operation::is_quick(problem)) {
-    return variant::is_tiny(shape.count * packs, multiprocessors)
+    return launch.tuning().is_tiny(shape.count * packs)
                ? start(Quick(shape), kSplit, packs * kSplit)
                : start(Quick(shape), kWhole, packs);
   }

@@ -10,10 +10,18 @@ namespace common_ops::gpu {
 
 // For kernels whose warps loop over their work: enough blocks to fill the GPU.
 inline int64_t looping_blocks(int64_t wanted, const Launch& launch) {
-  return min(wanted, int64_t{64} * launch.device.multiprocessors);
+  return min(wanted, 64 * launch.tuning().multiprocessors);
 }
 
 constexpr int kMostBlocksY = 65535;
+
+// For __launch_bounds__: the blocks that make up `threads`, or as many as 7.5 holds.
+constexpr int resident_blocks(int block, int threads) {
+#if __CUDA_ARCH__ == 750
+  if (threads > 1024) return 1024 / block;
+#endif
+  return threads / block;
+}
 
 struct Grid {
   int64_t blocks;

@@ -18,8 +18,7 @@ class Overlap {
   Overlap(const Launch& launch, int64_t blocks, int64_t block_packs) : Overlap(launch, blocks) {
     if (!launch.dependent) return;
     const int64_t each = max(block_packs, int64_t{1});
-    early_blocks_ =
-        ceil_div(variant::prefetched_packs(blocks * each, launch.device.multiprocessors), each);
+    early_blocks_ = ceil_div(launch.tuning().prefetched_packs(blocks * each), each);
   }
 
   // Whether this block starts early enough to gain by asking for its data before it waits.

@@ -5,7 +5,8 @@
 #include <type_traits>
 
 #include "base/numbers.hpp"
-#include "gpu/variant.cuh"
+#include "gpu/cache.cuh"
+#include "gpu/math.cuh"
 
 namespace common_ops::gpu {
 
@@ -141,7 +142,7 @@ struct Pack {
     }
   }
 
-  __device__ void load(const T* address, variant::CacheHint hint) {
+  __device__ void load(const T* address, CacheHint hint) {
     if constexpr (kBytes < 4) {
       load(address);
     } else {

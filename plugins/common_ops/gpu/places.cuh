@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "base/numbers.hpp"
-#include "gpu/variant.cuh"
+#include "gpu/cache.cuh"
 
 namespace common_ops::gpu {
 
@@ -134,30 +134,6 @@ class FlatNumbers {
   Index last_start_;
   Index block_;
   Index count_;
-};
-
-// An int32 or int64 for each row, that indexes a table of under 2^31 rows.
-class IndicesFromEnd {
- public:
-  IndicesFromEnd(const Rows& indices, int64_t count, Dtype dtype)
-      : rows_(indices, count, size_of(dtype)), wide_(dtype == Dtype::kInt64) {}
-
-  static bool serves(const Rows& indices) { return has_narrow_stride(indices, sizeof(int64_t)); }
-
-  __device__ const uint32_t* at(int32_t row) const { return rows_.at<uint32_t>(row); }
-
-  // Its low word, and its high word or 0.
-  __device__ uint2 load(const uint32_t* address, variant::CacheHint hint) const {
-    return hint.load_index(address, wide_);
-  }
-
-  static __device__ bool is_below(uint2 index, uint32_t count) {
-    return (index.y == 0) & (index.x < count);
-  }
-
- private:
-  RowsFromEnd rows_;
-  uint32_t wide_;
 };
 
 }  // namespace common_ops::gpu

@@ -71,8 +71,10 @@ __device__ inline float lanes_sum(float value, int lanes) {
   return reduce_lanes(value, lanes, [](float a, float b) { return __fadd_rn(a, b); });
 }
 
-__device__ inline float lanes_max(float value, int lanes) {
-  return reduce_lanes(value, lanes, [](float a, float b) { return fmaxf(a, b); });
+// Magnitudes are ordered as their bits are, with NaN as the largest.
+__device__ inline float lanes_largest_magnitude(float magnitude, int lanes) {
+  return reduce_lanes(magnitude, lanes,
+                      [](float a, float b) { return float_from(max(bits_of(a), bits_of(b))); });
 }
 
 // A rank key and its place. Among equal keys the lower place is the better.

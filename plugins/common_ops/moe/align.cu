@@ -1,6 +1,7 @@
 // A stable counting sort of the experts' ids, in one launch. Blocks cannot wait for each other, so
 // each counts all the ids itself, and then places its own share of them and pads its share of
 // slots.
+#include "gpu/indices.cuh"
 #include "gpu/launch.cuh"
 #include "gpu/warp.cuh"
 #include "moe/problems.hpp"
@@ -28,6 +29,16 @@ struct Buckets {
   uint32_t* lanes;  // for each warp of a tile, a bit for each lane that holds one
 };
 
+// `buckets` or more for padding.
+template <class Id>
+__device__ uint32_t bucket_of(Id id, int least_id, int buckets) {
+  return id >= least_id && id < buckets - 1 ? uint32_t(id) + 1 : ~0U;
+}
+
+__device__ void check_id(int64_t id, int buckets) {
+  stop_if(id >= buckets - 1, "each of 'topk_ids' is below 'num_experts' - 1");
+}
+
 // Over this lane and those before it.
 __device__ uint32_t running_sum(uint32_t value) {
 #pragma unroll
@@ -39,11 +50,15 @@ __device__ uint32_t running_sum(uint32_t value) {
 }
 
 __device__ void count_all(const AlignProblem& problem, const Buckets& buckets, int first) {
-  const auto count = [&](int entry, uint32_t bucket) {
+  int64_t largest = -1;
+  int32_t largest_in_fours = -1;
+  const auto count = [&](int entry, auto id) {
+    const uint32_t bucket = bucket_of(id, problem.least_id, problem.buckets);
     if (bucket < problem.buckets)
       atomicAdd((entry < first ? buckets.earlier : buckets.counts) + bucket, 1);
   };
   const bool in_fours = problem.id_count > 2 * blockDim.x && problem.is_dense() &&
+                        problem.ids_dtype == Dtype::kInt32 &&
                         reinterpret_cast<uintptr_t>(problem.ids.data) % sizeof(uint4) == 0;
   const int fours = in_fours ? problem.id_count / 4 : 0;
   constexpr int kAtOnce = 4;
@@ -57,13 +72,19 @@ __device__ void count_all(const AlignProblem& problem, const Buckets& buckets, i
     for (int i = 0; i < kAtOnce; ++i) {
       const int four = start + i * blockDim.x;
       if (four >= fours) break;
-      for (const uint32_t id : {ids[i].x, ids[i].y, ids[i].z, ids[i].w}) count(4 * four, id + 1);
+      for (const int32_t id : {ids[i].x, ids[i].y, ids[i].z, ids[i].w}) {
+        count(4 * four, id);
+        largest_in_fours = max(largest_in_fours, id);
+      }
     }
   }
 #pragma unroll 1
   for (int entry = 4 * fours + threadIdx.x; entry < problem.id_count; entry += blockDim.x) {
-    count(entry, problem.bucket_of(entry));
+    const int64_t id = problem.id_of(entry);
+    count(entry, id);
+    largest = max(largest, id);
   }
+  check_id(max(largest, int64_t{largest_in_fours}), problem.buckets);
 }
 
 // Returns the slots that all buckets take.
@@ -130,7 +151,9 @@ __global__ void __launch_bounds__(kMaxBlock) align_kernel(const Arguments argume
   const int end = min(first + arguments.share, problem.id_count);
   const auto bucket_in_tile = [&](int start) {
     const int entry = start + threadIdx.x;
-    return threadIdx.x < tile && entry < end ? problem.bucket_of(entry) : ~0U;
+    return threadIdx.x < tile && entry < end
+               ? bucket_of(problem.id_of(entry), problem.least_id, count)
+               : ~0U;
   };
   __syncthreads();
   arguments.overlap.await_earlier_kernels();
@@ -167,7 +190,7 @@ __global__ void __launch_bounds__(kMaxBlock) align_kernel(const Arguments argume
 }
 
 struct SmallArguments {
-  const uint32_t* ids;
+  const int32_t* ids;
   int32_t* sorted;
   Overlap overlap;
   uint32_t threads;
@@ -179,6 +202,7 @@ struct SmallArguments {
   uint32_t block_size;
   int32_t* block_experts;
   int32_t* total;
+  int32_t least_id;
 };
 
 // A block has a thread for each id and for each bucket. It pads its share of the slots, and then
@@ -196,10 +220,10 @@ __global__ void __launch_bounds__(kMaxBlock) small_align_kernel(const SmallArgum
   const uint32_t id_warps = (arguments.id_count + kWarpSize - 1) / kWarpSize;
   const uint32_t first_slot = blockIdx.x * arguments.share;
   if (thread < arguments.id_count && arguments.overlap.should_prefetch())
-    variant::prefetch(arguments.ids + thread);
+    gpu::prefetch(arguments.ids + thread);
   arguments.overlap.await_earlier_kernels();
 
-  const uint32_t id = thread < arguments.id_count ? arguments.ids[thread] : buckets;
+  const int32_t id = thread < arguments.id_count ? arguments.ids[thread] : INT32_MIN;
 #pragma unroll 1
   for (uint32_t i = thread; i < id_warps * buckets; i += arguments.threads) tallies[i] = {};
   if (warp == 0) warp_starts[lane] = 0;
@@ -208,7 +232,7 @@ __global__ void __launch_bounds__(kMaxBlock) small_align_kernel(const SmallArgum
   for (uint32_t slot = first_slot + thread; slot < padded_end; slot += arguments.threads)
     arguments.sorted[slot] = arguments.id_count;
   __syncthreads();
-  const uint32_t bucket = id + 1;
+  const uint32_t bucket = bucket_of(id, arguments.least_id, buckets);
   if (bucket < buckets) atomicOr(&tallies[warp * buckets + bucket].x, 1U << lane);
   __syncthreads();
 
@@ -251,26 +275,29 @@ __global__ void __launch_bounds__(kMaxBlock) small_align_kernel(const SmallArgum
   }
   if (thread == buckets - 1 && blockIdx.x == 0)
     *arguments.total = (warp_starts[warp] + through) * arguments.block_size;
+  if (bucket >= buckets) check_id(id, buckets);
 }
 
-// Returns false, having done nothing, if there are more ids or buckets than a block has threads.
+// Returns false, having done nothing, for int64 ids, or more ids or buckets than a block has
+// threads.
 bool try_run_small(const AlignProblem& problem, const Launch& launch) {
   const int padded_slots = problem.pad ? problem.slots : 0;
   const int64_t words = 2 * ceil_div(problem.id_count, kWarpSize) * problem.buckets;
   const int64_t least_threads = max(problem.id_count, problem.buckets);
-  if (least_threads > kMaxBlock || words > kSharedWords - kMaxBlock || !problem.is_dense())
+  if (least_threads > kMaxBlock || words > kSharedWords - kMaxBlock || !problem.is_dense() ||
+      problem.ids_dtype != Dtype::kInt32)
     return false;
   const uint32_t threads = ceil_div(least_threads, kWarpSize) * kWarpSize;
   const int64_t blocks =
-      max(min(ceil_div(padded_slots, threads), int64_t{launch.device.multiprocessors}), int64_t{1});
+      max(min(ceil_div(padded_slots, threads), launch.tuning().multiprocessors), int64_t{1});
   launch_kernel(small_align_kernel, Grid{blocks, dim3(threads), 1, int(words * sizeof(uint32_t))},
                 launch,
-                SmallArguments{static_cast<const uint32_t*>(problem.ids.data), problem.sorted,
+                SmallArguments{static_cast<const int32_t*>(problem.ids.data), problem.sorted,
                                Overlap(launch, blocks, threads), threads,
                                uint32_t(ceil_div(problem.slots, blocks)), uint32_t(padded_slots),
                                uint32_t(problem.id_count), uint32_t(problem.buckets),
                                Divider<uint32_t>(problem.block_size), uint32_t(problem.block_size),
-                               problem.block_experts, problem.total});
+                               problem.block_experts, problem.total, problem.least_id});
   return true;
 }
 
@@ -286,7 +313,7 @@ void run(const AlignProblem& problem, const Launch& launch) {
   const int block = min(max(wanted * kWarpSize, int64_t{tile}), int64_t{kMaxBlock});
   const int64_t tiles = max(ceil_div(problem.id_count, tile), int64_t{1});
   const int64_t blocks =
-      min(max(tiles, ceil_div(problem.slots, block)), int64_t{launch.device.multiprocessors});
+      min(max(tiles, ceil_div(problem.slots, block)), launch.tuning().multiprocessors);
   const int bytes = (3 + tile_warps) * problem.buckets * sizeof(uint32_t);
   launch_kernel(align_kernel, Grid{blocks, dim3(block), 1, bytes}, launch,
                 Arguments{Overlap(launch), Divider<uint32_t>(problem.block_size),

@@ -116,9 +116,11 @@ int32_t* integers(const MutableTensor& tensor, int64_t least) {
 
 void moe_align_block_size(const Context& call, Tensor ids, int64_t buckets, int64_t block_size,
                           MutableTensor sorted, MutableTensor block_experts, MutableTensor total,
-                          MutableTensor scratch, bool pad, Optional<bool> enable_pdl) {
+                          MutableTensor scratch, bool pad, Optional<bool> enable_pdl,
+                          bool ignores_invalid) {
   constexpr int64_t kMostSlots = int64_t{1} << 30;
-  ids.require_dtype(archload::kInt32);
+  AlignProblem problem;
+  problem.ids_dtype = integer_dtype(ids);
   ARCHLOAD_REQUIRE(ids.ndim() == 1 || ids.ndim() == 2, "'%s' must have 1 or 2 axes, not shape %s",
                    ids.name(), ids.shape_text().text);
   require_dense_rows(ids);
@@ -129,7 +131,6 @@ void moe_align_block_size(const Context& call, Tensor ids, int64_t buckets, int6
   // The ids are not known here, so there must be room for any.
   const int64_t count = ids.numel();
   const int64_t blocks = (count + std::min(count, buckets) * (block_size - 1)) / block_size;
-  AlignProblem problem;
   problem.sorted = integers(sorted, blocks * block_size);
   ARCHLOAD_REQUIRE(sorted.size(0) <= kMostSlots, "'%s' must have at most 2^30 entries, not %lld",
                    sorted.name(), lld(sorted.size(0)));
@@ -146,6 +147,7 @@ void moe_align_block_size(const Context& call, Tensor ids, int64_t buckets, int6
   problem.block_size = static_cast<int>(block_size);
   problem.slots = static_cast<int>(pad ? sorted.size(0) : blocks * block_size);
   problem.pad = pad;
+  problem.least_id = ignores_invalid ? 0 : -1;
   dispatch(call, problem, enable_pdl);
 }
 
@@ -205,7 +207,8 @@ ARCHLOAD_EXAMPLE(moe_fused_gate,
 
 ARCHLOAD_OP(moe_align_block_size,
             "topk_ids, num_experts, block_size, sorted_token_ids, experts_ids, "
-            "num_tokens_post_pad, cumsum_buffer, pad_sorted_token_ids=False, enable_pdl=None")
+            "num_tokens_post_pad, cumsum_buffer, pad_sorted_token_ids=False, enable_pdl=None, "
+            "ignore_invalid_expert=False")
 ARCHLOAD_EXAMPLE(moe_align_block_size,
                  "topk_ids=i32[64,8]:-1..127, num_experts=129, block_size=16, "
                  "sorted_token_ids=i32[2447], experts_ids=i32[153], num_tokens_post_pad=i32[1], "

@@ -32,6 +32,8 @@ constexpr int kMostBuckets = 3000;  // each needs room in a block's shared memor
 struct AlignProblem {
   RowShape shape{1};  // one row: with no ids, there is still a total to write
   Rows ids;
+  Dtype ids_dtype{};
+  int least_id = -1;  // those below it are padding
   int id_count = 0;
   int row_width = 1;
   int buckets = 0;
@@ -45,11 +47,10 @@ struct AlignProblem {
   COMMON_OPS_INLINE bool is_dense() const {
     return row_width == id_count || ids.outer_stride == row_width;
   }
-  // `buckets` or more for an id that has none.
-  COMMON_OPS_INLINE uint32_t bucket_of(int entry) const {
+  COMMON_OPS_INLINE int64_t id_of(int entry) const {
     const int64_t at =
         is_dense() ? entry : entry / row_width * ids.outer_stride + entry % row_width;
-    return static_cast<const uint32_t*>(ids.data)[at] + 1;
+    return load_integer(ids.data, ids_dtype, at);
   }
 };
 

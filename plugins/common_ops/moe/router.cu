@@ -214,7 +214,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) router_kernel(const Arg
   const char* logits = arguments.logits + token * arguments.logit_row_bytes;
 
   if (arguments.overlap.should_prefetch())
-    variant::prefetch(logits + first * (arguments.dtype == Dtype::kFloat32 ? 4 : 2));
+    gpu::prefetch(logits + first * (arguments.dtype == Dtype::kFloat32 ? 4 : 2));
   float biases[kHeld] = {};
   if (arguments.bias != nullptr) {
     arguments.overlap.await_weights();
@@ -401,8 +401,7 @@ void run_fitting(const RouterProblem& problem, const Grid& grid, const Launch& l
 }  // namespace
 
 void run(const RouterProblem& problem, const Launch& launch) {
-  const int threads =
-      variant::flat_block(problem.shape.count * kWarpSize, false, launch.device.multiprocessors);
+  const int threads = launch.tuning().flat_block(problem.shape.count * kWarpSize, false);
   const int tokens = min(threads / kWarpSize, kMostWarps);
   run_fitting(problem, Grid{ceil_div(problem.shape.count, tokens), dim3(kWarpSize, tokens)},
               launch);

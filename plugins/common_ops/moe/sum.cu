@@ -117,10 +117,8 @@ void run(const SumProblem& problem, const Launch& launch) {
                     {problem.out, shape.count, sizeof(T)},
                     {problem, launch}});
     };
-    if constexpr (variant::kHasExtraKernels) {
-      if (variant::is_tiny(shape.count * token_packs, launch.device.multiprocessors))
-        return start(sum_kernel<T, kSize / 4>, kSize / 4);
-    }
+    if (launch.tuning().is_tiny(shape.count * token_packs))
+      return start(sum_kernel<T, kSize / 4>, kSize / 4);
     start(sum_kernel<T, kSize>, kSize);
   });
 }

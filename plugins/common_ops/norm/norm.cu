@@ -116,9 +116,9 @@ __global__ void __launch_bounds__(kMaxBlock, 1)
   if (arguments.overlap.should_prefetch()) {
     for_each_pack([&](int, unsigned column, bool exists) {
       if (!exists) return;
-      variant::prefetch(row.input + column);
-      if (P::kAdd) variant::prefetch(row.residual + column);
-      if (P::kNorm && blockIdx.x == 0) variant::prefetch(row.weight + column);
+      gpu::prefetch(row.input + column);
+      if (P::kAdd) gpu::prefetch(row.residual + column);
+      if (P::kNorm && blockIdx.x == 0) gpu::prefetch(row.weight + column);
     });
   }
   arguments.overlap.await_earlier_kernels();
@@ -225,6 +225,14 @@ int row_threads(int64_t wanted) {
   return threads;
 }
 
+int packs_for_a_thread(bool adds, bool quantizes, int64_t packs, bool aligned) {
+  if (packs <= 32 && !quantizes && (adds || aligned)) return 1;
+  // Four packs of two inputs take more registers than a thread has.
+  if (adds) return 2;
+  // Four keep several long rows on a multiprocessor, and share the cost of a ragged row's ends.
+  return packs > 512 || !aligned ? 4 : 2;
+}
+
 using Kernel = void (*)(Arguments<uint32_t>);
 
 // Each kernel adds to the build, so the rarer pipelines have only one that is resident.
@@ -232,7 +240,7 @@ template <class P>
 constexpr bool kHasOneResident = P::kGroups || !std::is_same_v<typename P::Weight, typename P::In>;
 
 // The resident kernel with the fewest packs to a thread, `packs` or more. Null if there is none.
-template <class P, int kPacks = 1>
+template <class P, int kPacks = P::kQuantize ? 2 : 1>
 Kernel resident_with(int64_t packs, bool aligned) {
   if constexpr (kHasOneResident<P>) {
     return packs <= 2 && aligned ? resident_kernel<P, 2, false> : nullptr;
@@ -240,7 +248,13 @@ Kernel resident_with(int64_t packs, bool aligned) {
     return nullptr;
   } else {
     if (packs > kPacks) return resident_with<P, 2 * kPacks>(packs, aligned);
-    return aligned ? resident_kernel<P, kPacks, false> : resident_kernel<P, kPacks, true>;
+    if (aligned) return resident_kernel<P, kPacks, false>;
+    // With two inputs, the ends of so long a row find no registers.
+    if constexpr (P::kAdd && kPacks == kMostPacks) {
+      return nullptr;
+    } else {
+      return resident_kernel<P, kPacks, true>;
+    }
   }
 }
 
@@ -256,11 +270,10 @@ void run_pipeline(const NormProblem& problem, const Launch& launch) {
                        reinterpret_cast<uintptr_t>(problem.weight.data) % kPackBytes == 0;
 
   const int wanted_packs =
-      kHasOneResident<P> ? 2 : variant::norm_packs(P::kAdd, P::kQuantize, packs, aligned);
+      kHasOneResident<P> ? 2 : packs_for_a_thread(P::kAdd, P::kQuantize, packs, aligned);
   const auto start = [&](auto kernel, auto index, int threads) {
     using Index = decltype(index);
-    const int block =
-        variant::norm_block(shape.count * threads, wanted_packs, launch.device.multiprocessors);
+    const int block = launch.tuning().norm_block(shape.count * threads, wanted_packs);
     const int rows =
         threads <= kWarpSize ? block / threads : min(max(block / threads, 1), kMostWideRows);
     launch_kernel(kernel, Grid{ceil_div(shape.count, rows), dim3(threads, rows)}, launch,
@@ -284,7 +297,7 @@ void run_pipeline(const NormProblem& problem, const Launch& launch) {
 }  // namespace
 
 void run(const NormProblem& problem, const Launch& launch) {
-  if (variant::try_run_norm(problem, launch)) return;
+  if (try_run_plain(problem, launch)) return;
   with_pipeline(problem, [&](auto pipeline) {
     using P = decltype(pipeline);
     if constexpr (P::kNorm) {

@@ -41,6 +41,9 @@ void with_pipeline(const NormProblem& problem, Function function) {
   });
 }
 
+// Returns false, having done nothing, unless the rows are a model's usual ones.
+bool try_run_plain(const NormProblem& problem, const Launch& launch);
+
 struct Totals {
   float squares = 0;
   float largest = 0;  // of the weighted magnitudes

@@ -20,11 +20,9 @@ COMMON_OPS_VECTORIZED void apply_gate(Dtype dtype, Values& gate, const Values& u
 void quantize_groups(const GroupCoding& coding, RowIndex row, Values& values) {
   for (int64_t group = 0; group < coding.group_count; ++group) {
     float* members = &values[group * coding.group_size];
-    // int8 has no code for NaN, so the scale shows it.
     const bool shows_nan = coding.int8 && std::any_of(members, members + coding.group_size, is_nan);
     const GroupScale scale =
-        shows_nan ? GroupScale{NAN, 0}
-                  : scale_of_group(coding, largest_magnitude(members, coding.group_size));
+        scale_of_group(coding, shows_nan ? NAN : largest_magnitude(members, coding.group_size));
     for (int i = 0; i < coding.group_size; ++i) members[i] *= scale.factor;
     store_scale(coding, scale_address(coding, row, group), group, scale.scale);
   }

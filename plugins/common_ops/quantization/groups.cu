@@ -13,7 +13,7 @@ struct Arguments {
   FlatNumbers<uint32_t> numbers;
   Divider<uint32_t> slots;  // of a row
   Overlap overlap;
-  variant::CacheHint hint;
+  CacheHint hint;
   int32_t codes_stride;
   Float8* codes;
   Coding coding;
@@ -86,7 +86,7 @@ bool try_run(const GroupQuantProblem& problem, const Launch& launch) {
     return false;
   }
   const int inputs = problem.gated ? 2 : 1;
-  const int block = variant::flat_block(count, false, launch.device.multiprocessors);
+  const int block = launch.tuning().flat_block(count, false);
   launch_kernel(
       problem.gated ? group_kernel<T, kCount, true, Coding>
                     : group_kernel<T, kCount, false, Coding>,
@@ -94,8 +94,7 @@ bool try_run(const GroupQuantProblem& problem, const Launch& launch) {
       Arguments<Coding>{problem.input.data, int32_t(problem.input.outer_stride),
                         uint32_t(shape.width), FlatNumbers<uint32_t>(count, block),
                         Divider<uint32_t>(slots), Overlap(launch, ceil_div(count, block)),
-                        variant::CacheHint::for_last_use(inputs * count * kCount / kPackSize<T>,
-                                                         launch.device.multiprocessors),
+                        CacheHint::for_last_use(inputs * count * kCount / kPackSize<T>, launch),
                         int32_t(problem.coding.codes.outer_stride),
                         static_cast<Float8*>(problem.coding.codes.data), Coding(problem.coding)});
   return true;
@@ -107,9 +106,8 @@ void run(const GroupQuantProblem& problem, const Launch& launch) {
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
     const RowShape& shape = problem.shape;
-    if constexpr (variant::kHasExtraKernels && sizeof(T) == 2) {
-      const bool light = variant::is_light(shape.count * shape.width / kPackSize<T>,
-                                           launch.device.multiprocessors);
+    if constexpr (sizeof(T) == 2) {
+      const bool light = launch.tuning().is_light(shape.count * shape.width / kPackSize<T>);
       const auto try_usual = light ? try_run<T, 8, UsualCoding> : try_run<T, 16, UsualCoding>;
       if (UsualCoding::serves(problem.coding) && try_usual(problem, launch)) return;
     }

@@ -62,9 +62,13 @@ __device__ void quantize_in_lanes(const GroupCoding& coding, const float (&value
   float halves[2] = {};
 #pragma unroll
   for (int i = 0; i < kCount; ++i) halves[i % 2] = fmaxf(halves[i % 2], fabsf(values[i]));
-  const float largest =
-      lanes_max(fmaxf(halves[0], halves[1]), coding.group_size / unsigned{kCount});
-  const GroupScale scale = scale_of_group(coding, largest);
+  float largest = fmaxf(halves[0], halves[1]);
+  if (coding.int8) {
+#pragma unroll
+    for (const float value : values) largest = isnan(value) ? NAN : largest;
+  }
+  const GroupScale scale = scale_of_group(
+      coding, lanes_largest_magnitude(largest, coding.group_size / unsigned{kCount}));
   if (!exists) return;
   codes_of(values, scale.factor, coding.int8).store(codes);
   if ((column & (coding.group_size - 1)) == 0) store_scale(coding, scale_at, group, scale.scale);
@@ -82,9 +86,10 @@ __device__ void quantize_in_warp(const GroupCoding& coding, RowIndex row, int64_
 #pragma unroll 1
   for (int i = 0; lane + i * kWarpSize < coding.group_size; ++i) {
     values[i] = value_at(first + i * kWarpSize);
-    largest = fmaxf(largest, fabsf(values[i]));
+    const bool shows_nan = coding.int8 && (isnan(values[i]) || isnan(largest));
+    largest = shows_nan ? NAN : fmaxf(largest, fabsf(values[i]));
   }
-  const GroupScale scale = scale_of_group(coding, lanes_max(largest, kWarpSize));
+  const GroupScale scale = scale_of_group(coding, lanes_largest_magnitude(largest, kWarpSize));
   Float8* codes = row_start<Float8>(coding.codes, row) + first;
 #pragma unroll 1
   for (int i = 0; lane + i * kWarpSize < coding.group_size; ++i) {

@@ -34,8 +34,10 @@ struct GroupScale {
   float factor;  // turns a value into its code
 };
 
-// Correctly rounded in every variant, so that all of them give the same codes.
+// Correctly rounded in every variant, so that all of them give the same codes. int8 has no code for
+// NaN, so there `largest` is NaN if any value is, and the scale shows it.
 COMMON_OPS_INLINE GroupScale scale_of_group(const GroupCoding& coding, float largest) {
+  if (coding.int8 && is_nan(largest)) return {largest, 0};
   const float reach = fmaxf(largest, 1e-10F);
   const float scale = reach * (coding.int8 ? 1 / 127.0F : 1 / kFloat8Max);
   if (coding.power_of_two) {

@@ -1,4 +1,5 @@
 // Masks logits in place. A warp takes 32 words of the mask, and only writes.
+#include "gpu/indices.cuh"
 #include "gpu/launch.cuh"
 #include "gpu/pack.cuh"
 #include "sampling/problems.hpp"
@@ -28,6 +29,7 @@ __global__ void bitmask_kernel(const Arguments arguments) {
 
   const int64_t row =
       problem.indices.data != nullptr ? integer_of(problem.indices, span.outer) : span.outer;
+  stop_if(row >= problem.rows, "each of 'indices' is below the rows of 'logits' and 'bitmask'");
   if (!is_within(row, problem.rows)) return;
   const uint32_t* words = row_start<uint32_t>(problem.bitmask, {row, 0}) + first / 32;
   const uint32_t mine = threadIdx.x * 32 < columns ? words[threadIdx.x] : ~0U;

@@ -9,7 +9,7 @@ struct Arguments {
   uint32_t block_bits;
   uint32_t thread_bits;
   Overlap overlap;
-  variant::CacheHint hint;
+  CacheHint hint;
   Rows out;
 };
 
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(kMaxBlock, 1) greedy_kernel(const Arguments ar
 template <class Row>
 void run_rows(const SampleProblem& problem, const Launch& launch) {
   const RowShape& shape = problem.shape;
-  const int multiprocessors = launch.device.multiprocessors;
+  const int64_t multiprocessors = launch.tuning().multiprocessors;
   allow_large_clusters<greedy_kernel<Row>>(launch.device);
   const int64_t batches = ceil_div(shape.width, Row::kPacks * Row::kSize * kBlock);
   int wanted = 1;
@@ -69,8 +69,7 @@ void run_rows(const SampleProblem& problem, const Launch& launch) {
         {blocks, dim3(1U << thread_bits), cluster},
         {LogitRows(problem), uint32_t(log2_ceil(cluster)), thread_bits,
          Overlap(launch, blocks, kBlock),
-         variant::CacheHint::for_last_use(shape.count * shape.width / Row::kSize, multiprocessors),
-         problem.out}};
+         CacheHint::for_last_use(shape.count * shape.width / Row::kSize, launch), problem.out}};
   });
 }
 
@@ -79,9 +78,8 @@ void run_rows(const SampleProblem& problem, const Launch& launch) {
 void run_greedy(const SampleProblem& problem, const Launch& launch) {
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
-    if (LogitRows::are_plain(problem))
-      return run_rows<Logits<T, variant::kHasExtraKernels, variant::CacheHint>>(problem, launch);
-    run_rows<Logits<T, false, variant::CacheHint>>(problem, launch);
+    if (LogitRows::are_plain(problem)) return run_rows<Logits<T, true, CacheHint>>(problem, launch);
+    run_rows<Logits<T, false, CacheHint>>(problem, launch);
   });
 }
 

@@ -60,9 +60,10 @@ class Logits {
       }
     }
 
-    // The same, from `floor` up, with one copy of a long `visit` for each place in a pack.
+    // The same for the packs that have a logit from `floor` up, with one copy of a long `visit` for
+    // each place in a pack.
     template <class Visit>
-    __device__ void for_each_from(float floor, Visit visit) {
+    __device__ void for_each_near(float floor, Visit visit) const {
       uint32_t wanted = 0;
 #pragma unroll
       for (int i = 0; i < kPacks; ++i) wanted |= uint32_t{largest(i) >= floor} << i;
@@ -75,9 +76,7 @@ class Logits {
           if (i == other) pack = packs[other];
         }
 #pragma unroll
-        for (int j = 0; j < kSize; ++j) {
-          if (pack[j] >= floor) visit(pack[j], first_column + i * pack_columns + j);
-        }
+        for (int j = 0; j < kSize; ++j) visit(pack[j], first_column + i * pack_columns + j);
       }
     }
 
@@ -120,7 +119,7 @@ class Logits {
   __device__ void prefetch() const {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      if (is_whole(first_ + i * step_)) variant::prefetch(origin_ + (first_ + i * step_));
+      if (is_whole(first_ + i * step_)) gpu::prefetch(origin_ + (first_ + i * step_));
     }
   }
 

@@ -90,10 +90,6 @@ void sample(const Context& call, MutableTensor out, Tensor logits, Optional<Tens
   ARCHLOAD_REQUIRE(min_p >= 0 && min_p <= 1, "'min_p' must be from 0 to 1, not %g", min_p);
   ARCHLOAD_REQUIRE(seeds || (!temperatures && temperature == 0),
                    "'seeds' are needed unless 'temperature' is 0");
-  const bool has_both_limits = (top_ks || top_k > 0) && (top_ps || top_p < 1);
-  ARCHLOAD_REQUIRE(
-      !top_k_first || !has_both_limits || !call.on_gpu(),
-      "'top_k_first' has no GPU kernel. Set the logits outside the top k to -inf first");
   problem.temperature = reals(temperatures, temperature, logits);
   problem.top_k = integers(top_ks, top_k, logits);
   problem.top_p = reals(top_ps, top_p, logits);

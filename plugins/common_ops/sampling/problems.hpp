@@ -28,7 +28,7 @@ struct SampleProblem {
   PerRow min_p;
   PerRow seeds;
   PerRow positions;
-  bool top_k_first = false;  // top-p is then a share of what top-k leaves; the CPU alone has it
+  bool top_k_first = false;  // top-p is then a share of what top-k leaves
 };
 
 struct MaskProblem {

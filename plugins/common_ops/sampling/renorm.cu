@@ -65,7 +65,7 @@ class Slice {
   __device__ void prefetch() const {
     const uint32_t per_sector = 32 / size_of(problem_.dtype);
     for (uint32_t i = threadIdx.x; i < width_ / per_sector; i += blockDim.x) {
-      variant::prefetch(source_ + 32 * size_t{i});
+      gpu::prefetch(source_ + 32 * size_t{i});
     }
   }
 
@@ -347,7 +347,7 @@ void run_renorm(const RenormProblem& problem, const Launch& launch) {
   const int capacity = stage_capacity(device);
   set_attribute_once<renorm_kernel<kByMass>, cudaFuncAttributeMaxDynamicSharedMemorySize>(device,
                                                                                           capacity);
-  const int slice = variant::renorm_slice(shape.count, device.multiprocessors);
+  const int slice = launch.tuning().renorm_slice(shape.count);
   int wanted = 1;
   while (wanted < kMaxCluster && shape.width > wanted * slice) wanted *= 2;
 
@@ -357,9 +357,8 @@ void run_renorm(const RenormProblem& problem, const Launch& launch) {
     const bool staged = bytes <= capacity;
     // Blocks that are alone on their multiprocessor take all the threads they can.
     const bool alone = !staged || 2 * bytes > capacity;
-    const int block = alone ? kMaxBlock
-                            : variant::renorm_block(shape.count * cluster, 4 * fours, kByMass,
-                                                    device.multiprocessors);
+    const int block =
+        alone ? kMaxBlock : launch.tuning().renorm_block(shape.count * cluster, 4 * fours, kByMass);
     return Plan<Arguments>{
         {shape.count * cluster, dim3(block), cluster, staged ? int(bytes) : 0},
         {problem, 4 * fours, staged, Overlap(launch, shape.count * cluster, block)}};

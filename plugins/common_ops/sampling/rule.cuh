@@ -11,9 +11,9 @@ struct Arguments {
   LogitRows rows;
   uint32_t block_bits;
   Overlap overlap;
-  bool may_limit_mass;
-  float mass_unit;  // the largest token's mass, as large as lets a row's sum fit 63 bits
-  float doubt;      // far more than the relative error of a rounded sum of masses
+  bool may_need_row_mass;  // for a shortlist
+  float mass_unit;         // the largest token's mass, as large as lets a row's sum fit 63 bits
+  float doubt;             // far more than the relative error of a rounded sum of masses
   SampleProblem problem;
 };
 
@@ -56,20 +56,27 @@ __device__ inline float gumbel_noise(uint32_t hash) {
 // One row's settings, and what follows from its largest logit.
 class Rule {
  public:
-  __device__ Rule(const Settings& settings, float temperature, float top, float mass_unit)
+  __device__ Rule(const Arguments& arguments, const Settings& settings, float temperature,
+                  float top)
       : hash_(settings.seed, settings.position),
         temperature_(temperature),
         coldness_(coldness_of(temperature)),
         top_p_(settings.top_p),
         min_p_(settings.min_p),
-        mass_unit_(mass_unit),
+        mass_unit_(arguments.mass_unit),
         top_k_(settings.top_k),
-        top_(top) {}
+        top_(top),
+        top_k_first_(arguments.problem.top_k_first) {}
 
   __device__ uint32_t top_k() const { return top_k_; }
   __device__ float top_p() const { return top_p_; }
   __device__ bool limits_mass() const { return top_p_ < 1; }
   __device__ bool limits_anything() const { return limits_mass() || top_k_ != ~0U; }
+  // Whether top_p is a share of the mass that top_k leaves, and not of the whole row's.
+  __device__ bool shares_top_k() const { return top_k_first_ && limits_mass() && top_k_ != ~0U; }
+
+  // Below this, Rule::mass is 0.
+  __device__ float faintest() const { return fmaxf(top_ - 64 * temperature_, -kFloatMax); }
 
   // The least logit that min_p allows.
   __device__ float floor() const {
@@ -88,11 +95,12 @@ class Rule {
     return rank_key(__fadd_rn(gap(logit), gumbel_noise(hash_(column))));
   }
 
- private:
+  // The score without its noise.
   __device__ float gap(float logit) const {
     return logit == top_ ? 0 : __fmul_rn(fmaxf(logit - top_, -kFloatMax), coldness_);
   }
 
+ private:
   ColumnHash hash_;
   float temperature_;
   float coldness_;
@@ -101,24 +109,7 @@ class Rule {
   float mass_unit_;
   uint32_t top_k_;
   float top_;
-};
-
-// The best token so far, as {key, column, logit}. Key 0 is none.
-struct Best {
-  uint4 words{};
-
-  __device__ void offer(uint32_t key, uint32_t column, float logit) {
-    if (key > words.x || (key == words.x && column < words.y))
-      words = {key, column, bits_of(logit)};
-  }
-  __device__ int32_t token() const { return words.x == 0 ? -1 : int32_t(words.y); }
-  __device__ float logit() const { return float_from(words.z); }
-
-  static __device__ uint4 in_warp(uint4 mine) {
-    const Choice best = warp_best({mine.x, mine.y});
-    return {best.key, best.place,
-            warp_max(mine.x == best.key && mine.y == best.place ? mine.z : 0)};
-  }
+  bool top_k_first_;
 };
 
 }  // namespace common_ops::gpu::sampling

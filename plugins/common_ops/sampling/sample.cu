@@ -6,7 +6,8 @@
 // draw from what is left, so there are few.
 //
 // With a small k, one pass over the row finds a shortlist that holds every token that can stay, and
-// they are all judged at once. Otherwise each try reads the row again.
+// they are all judged at once. Otherwise that pass notes where large logits and good scores can be,
+// and each try reads only those parts again.
 //
 // A token must not depend on how its row is shared out, but a rounded sum does. So such sums decide
 // only clear cases, and the others are tried again with masses summed as integers.
@@ -34,60 +35,65 @@ __device__ __noinline__ int32_t find_largest(const Arguments& arguments, Shared&
                    arguments.block_bits);
   const Choice mine = own_largest(logits, logits.start(0));
   const uint4 best =
-      Team(shared.team, cluster::size()).reduce({mine.key, mine.place}, [](uint4 words) {
+      Team(shared.team, cluster::size()).reduce(uint4{mine.key, mine.place}, [](uint4 words) {
         const Choice best = warp_best({words.x, words.y});
         return uint4{best.key, best.place};
       });
   return token_of({best.x, best.y});
 }
 
-// Serves any settings. Without a survey, the block makes one of the whole row and works alone.
+// Serves any settings. With no `block_bits`, the block reads the whole row alone.
 template <class Row>
 __device__ __noinline__ int32_t draw_by_tries(const Arguments& arguments, Shared& shared,
-                                              float temperature, bool has_survey, Survey survey) {
-  const uint32_t block_bits = has_survey ? arguments.block_bits : 0;
+                                              float temperature, uint32_t block_bits) {
+  const Settings& settings = shared.settings;
   const float coldness = coldness_of(temperature);
-  Team team(shared.team, 1U << block_bits);
   const Row logits(arguments.rows, blockIdx.x >> arguments.block_bits, cluster::rank(), block_bits);
   RowTokens<Row> tokens(logits, shared.chunk_tops);
-  if (!has_survey) survey = tokens.survey(logits.start(0), coldness, arguments.may_limit_mass);
-  survey = Survey::from(
-      team.reduce(survey.words(), [&](uint4 mine) { return Survey::in_warp(mine, coldness); }));
-  const Rule rule(shared.settings, temperature, survey.top, arguments.mass_unit);
-  const double rough = double{survey.mass} * arguments.mass_unit;
-  Total total{rough * (1 - arguments.doubt), rough * (1 + arguments.doubt)};
-#pragma unroll 1
-  while (true) {
-    const int32_t token = draw(team, rule, tokens, rule.floor(), survey.top, total);
-    if (token != kUndecided) return token;
-    total.least = total.most = weigh(team, rule, tokens, -kFloatMax).mass;
-  }
+  // The usual min_p leaves so few tokens that all can be scored. At the highest temperatures, a
+  // difference of logits that overflows would still matter.
+  const bool notes_luck = !(settings.min_p >= 1e-3F) && temperature < 1e30F;
+  Luck luck(settings, temperature);
+  Survey survey = tokens.survey(logits.start(0), coldness, settings.top_p < 1,
+                                [&](const auto& batch, float largest, uint32_t chunk) {
+                                  if (notes_luck) luck.add(batch, largest, chunk);
+                                });
+  survey.reach = luck.reach();
+  if (block_bits > 0) cluster::wait();
+  Team team(shared.team, 1U << block_bits);
+  survey = team.reduce(survey, [&](const Survey& each) { return Survey::in_warp(each, coldness); });
+
+  const Rule rule(arguments, settings, temperature, survey.top);
+  // The bounds on scores are seldom further off than this.
+  constexpr float kLooseness = 2;
+  const bool has_luck = notes_luck && survey.top < INFINITY;
+  const float bar = has_luck ? fminf(rule.gap(survey.reach), 32) - kLooseness : -INFINITY;
+  return Tries<Row>{team, rule, tokens, luck, survey, arguments.doubt}.draw(bar);
 }
 
 // Only the first block gets a result.
 template <class Row>
-__device__ int32_t draw_token(const Arguments& arguments, Shared& shared, const Row& logits,
-                              typename Row::Batch first, float temperature, uint32_t rank) {
+__device__ int32_t draw_from_shortlist(const Arguments& arguments, Shared& shared,
+                                       const Row& logits, typename Row::Batch first,
+                                       float temperature, uint32_t rank) {
   const uint32_t block_bits = arguments.block_bits;
   Shortlist& shortlist = shared.shortlist;
   RowTokens<Row> tokens(logits, shared.chunk_tops);
-  const Survey survey = tokens.survey(first, coldness_of(temperature), arguments.may_limit_mass);
+  const Survey survey = tokens.survey(first, coldness_of(temperature), arguments.may_need_row_mass,
+                                      [](const auto&, float, uint32_t) {});
   if (block_bits > 0) cluster::wait();
   shortlist.add_to_group(survey.top, block_bits);
-  const uint32_t k = shared.settings.top_k;
-  if (k > kLargestListedK) return draw_by_tries<Row>(arguments, shared, temperature, true, survey);
-
-  const Shortlist::Bounds bounds = shortlist.find_bounds(k, rank, block_bits);
-  const Rule rule(shared.settings, temperature, bounds.top, arguments.mass_unit);
-  const float floor = fmaxf(bounds.floor, rule.floor());
+  const Shortlist::Bounds bounds = shortlist.find_bounds(shared.settings.top_k, rank, block_bits);
+  const Rule rule(arguments, shared.settings, temperature, bounds.top);
+  // Tokens that min_p rules out still count in what top_k leaves.
+  const float floor = rule.shares_top_k() ? bounds.floor : fmaxf(bounds.floor, rule.floor());
   shortlist.report(tokens.chunks_from(floor), survey.mass * rule.rough_mass(survey.top), rank,
                    block_bits);
   if (rank != 0) return kUndecided;
   const uint32_t size = shortlist.collect(logits, rule, floor, tokens.chunk_bits(), block_bits);
   const int32_t token = size <= kListed ? shortlist.judge(rule, size, arguments.doubt) : kUndecided;
   // Too many ties for a list, or a token at the very edge of top_p.
-  return token != kUndecided ? token
-                             : draw_by_tries<Row>(arguments, shared, temperature, false, {});
+  return token != kUndecided ? token : draw_by_tries<Row>(arguments, shared, temperature, 0);
 }
 
 template <class Row>
@@ -106,12 +112,14 @@ __global__ void __launch_bounds__(kBlock, 2)
 
   const auto first = logits.start(0);
   if (arguments.block_bits > 0) cluster::arrive_with_inboxes();
-  __syncthreads();
   const float temperature = real_of(problem.temperature, row);
   shared.settings.load(problem, row);
+  __syncthreads();
   int32_t token = 0;
-  if (temperature > 0) {
-    token = draw_token(arguments, shared, logits, first, temperature, rank);
+  if (temperature > 0 && shared.settings.top_k > kLargestListedK) {
+    token = draw_by_tries<Row>(arguments, shared, temperature, arguments.block_bits);
+  } else if (temperature > 0) {
+    token = draw_from_shortlist(arguments, shared, logits, first, temperature, rank);
   } else {
     if (arguments.block_bits > 0) cluster::wait();
     token = find_largest<Row>(arguments, shared);
@@ -120,7 +128,7 @@ __global__ void __launch_bounds__(kBlock, 2)
 }
 
 // For rows that would take one block `batches` batches.
-int wanted_cluster(const SampleProblem& problem, int64_t batches, int multiprocessors) {
+int wanted_cluster(const SampleProblem& problem, int64_t batches, int64_t multiprocessors) {
   const int64_t rows = problem.shape.count;
   const bool has_tries =
       problem.top_k.data == nullptr && !is_within(problem.top_k.integer - 1, kLargestListedK);
@@ -145,14 +153,15 @@ void run_rows(const SampleProblem& problem, const Launch& launch) {
   allow_large_clusters<sample_kernel<Row>>(launch.device);
   const int wanted =
       wanted_cluster(problem, ceil_div(shape.width, Row::kPacks * Row::kSize * kBlock),
-                     launch.device.multiprocessors);
+                     launch.tuning().multiprocessors);
   launch_in_clusters(sample_kernel<Row>, wanted, launch, [&](int cluster) {
     const int64_t blocks = shape.count * cluster;
-    return Plan<Arguments>{{blocks, dim3(kBlock), cluster},
-                           {LogitRows(problem), uint32_t(log2_ceil(cluster)), Overlap(launch),
-                            problem.top_p.data != nullptr || problem.top_p.real < 1,
-                            ldexpf(1, 62 - log2_ceil(shape.width)),
-                            2e-5F + 2e-7F * (shape.width / (16 * kBlock)), problem}};
+    return Plan<Arguments>{
+        {blocks, dim3(kBlock), cluster},
+        {LogitRows(problem), uint32_t(log2_ceil(cluster)), Overlap(launch),
+         !problem.top_k_first && (problem.top_p.data != nullptr || problem.top_p.real < 1),
+         ldexpf(1, 62 - log2_ceil(shape.width)), 2e-5F + 2e-7F * (shape.width / (16 * kBlock)),
+         problem}};
   });
 }
 
@@ -163,8 +172,7 @@ void run(const SampleProblem& problem, const Launch& launch) {
     return run_greedy(problem, launch);
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
-    if (LogitRows::are_plain(problem))
-      return run_rows<Logits<T, variant::kHasExtraKernels>>(problem, launch);
+    if (LogitRows::are_plain(problem)) return run_rows<Logits<T, true>>(problem, launch);
     run_rows<Logits<T>>(problem, launch);
   });
 }

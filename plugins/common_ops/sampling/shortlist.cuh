@@ -147,22 +147,23 @@ class Shortlist {
     return size_;
   }
 
-  // Up to four threads weigh the larger tokens for each token.
+  // Up to four threads weigh the larger tokens for each token. All threads take part.
   __device__ int32_t judge(const Rule& rule, uint32_t size, float doubt) {
     const uint32_t lane_bits = size <= kBlock / 4 ? 2 : size <= kBlock / 2 ? 1 : 0;
     const uint32_t lanes = 1U << lane_bits;
     const uint32_t index = threadIdx.x >> lane_bits;
-    Choice best{};  // its place is twice the column, plus 1 if it is not clear that the token stays
-    if (threadIdx.x / kWarpSize * kWarpSize >> lane_bits < size) {
-      const float logit = tokens_[index].x;
-      const uint32_t column = columns_[index];
-      const uint32_t score = rule.score(logit, column);
-      float count = 0;
-      float mass = 0;
+    const bool is_needed = threadIdx.x / kWarpSize * kWarpSize >> lane_bits < size;
+    const float2 token = tokens_[index];
+    const uint32_t column = columns_[index];
+    uint32_t score = 0;
+    float count = 0;
+    float mass = 0;
+    if (is_needed) {
+      score = rule.score(token.x, column);
 #pragma unroll 4
       for (uint32_t two = threadIdx.x & (lanes - 1); 2 * two < size; two += lanes) {
         const float4 others = reinterpret_cast<const float4*>(tokens_)[two];
-        const float2 larger{float(others.x > logit), float(others.z > logit)};
+        const float2 larger{float(others.x > token.x), float(others.z > token.x)};
         count += larger.x + larger.y;
         mass += fmaf(larger.x, others.y, larger.y * others.w);
       }
@@ -173,8 +174,15 @@ class Shortlist {
         if (step < lanes) count += other.x;
         if (step < lanes) mass += other.y;
       }
-      const float limit = rule.limits_mass() && count > 0 ? rule.top_p() * total_mass_ : INFINITY;
-      const bool may_stay = index < size && count < rule.top_k() && !(mass > limit * (1 + doubt));
+    }
+    const bool in_top_k = index < size && count < rule.top_k();
+    const float total = rule.shares_top_k()
+                            ? block_sum(in_top_k && (threadIdx.x & (lanes - 1)) == 0 ? token.y : 0)
+                            : total_mass_;
+    Choice best{};  // its place is twice the column, plus 1 if it is not clear that the token stays
+    if (is_needed) {
+      const float limit = rule.limits_mass() && count > 0 ? rule.top_p() * total : INFINITY;
+      const bool may_stay = in_top_k && token.x >= rule.floor() && !(mass > limit * (1 + doubt));
       best = warp_best({may_stay ? score : 0, 2 * column + !(mass < limit * (1 - doubt))});
     }
     if (threadIdx.x % kWarpSize == 0) winners_[threadIdx.x / kWarpSize] = best;
@@ -201,6 +209,13 @@ class Shortlist {
     if (threadIdx.x == kPacks) keys_inbox_.expect(sizeof all_keys_);
     keys_inbox_.wait();
     return all_keys_;
+  }
+
+  __device__ float block_sum(float value) {
+    value = warp_sum(value);
+    if (threadIdx.x % kWarpSize == 0) warp_masses_[threadIdx.x / kWarpSize] = value;
+    __syncthreads();
+    return own_mass();
   }
 
   __device__ float own_mass() const {

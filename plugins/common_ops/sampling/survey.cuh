@@ -10,21 +10,26 @@ namespace common_ops::gpu::sampling {
 constexpr int kMostChunks = 16;
 using ChunkTops = float[kMostChunks][kBlock];
 
+constexpr float kLog2E = 1.44269504F;
+
 // The largest of some logits, and their mass in rounded arithmetic, where that one weighs 1.
-struct Survey {
+struct __align__(16) Survey {
   float top = -kFloatMax;
   float mass = 0;
+  float reach = -kFloatMax;  // about their best score, as the logit that has it without noise
 
-  __device__ uint4 words() const { return {rank_key(top), bits_of(mass)}; }
-  static __device__ Survey from(uint4 words) {
-    return {value_of_key(words.x), float_from(words.y)};
-  }
-  static __device__ uint4 in_warp(uint4 mine, float coldness) {
-    const uint32_t key = warp_max(mine.x);
-    const float share = variant::exp((value_of_key(mine.x) - value_of_key(key)) * coldness);
-    return {key, bits_of(warp_sum(mine.x == 0 ? 0 : float_from(mine.y) * share))};
+  static __device__ Survey in_warp(const Survey& mine, float coldness) {
+    const float top = value_of_key(warp_max(rank_key(mine.top)));
+    const float share = variant::exp((mine.top - top) * coldness);
+    return {top, warp_sum(mine.mass == 0 ? 0 : mine.mass * share),
+            value_of_key(warp_max(rank_key(mine.reach)))};
   }
 };
+
+__device__ inline float rough_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 // One thread's tokens. After the survey, it reads again only the chunks that matter.
 template <class Row>
@@ -38,8 +43,10 @@ class RowTokens {
   // A chunk has 2^chunk_bits batches.
   __device__ uint32_t chunk_bits() const { return chunk_bits_; }
 
-  __device__ Survey survey(typename Row::Batch first, float coldness, bool with_mass) {
-    const float exponent = coldness * 1.44269504F;
+  // Also calls `visit(batch, its largest logit, its chunk)`.
+  template <class Visit>
+  __device__ Survey survey(typename Row::Batch first, float coldness, bool with_mass, Visit visit) {
+    const float exponent = coldness * kLog2E;
     Survey survey;
     float chunk_top = -INFINITY;
     logits_.for_each_batch(first, [&](const auto& batch, uint32_t number) {
@@ -56,6 +63,7 @@ class RowTokens {
         survey.mass = (masses[0] + masses[1]) + (masses[2] + masses[3]);
       }
       survey.top = top;
+      visit(batch, largest, number >> chunk_bits_);
     });
     return survey;
   }
@@ -73,25 +81,24 @@ class RowTokens {
     return chunks & ((1U << count) - 1);
   }
 
+  __device__ float top_of(uint32_t chunk) const { return chunk_tops_[chunk * kBlock]; }
+
+  // Calls `visit(batch, its chunk)` for the chunks that have a bit.
   template <class Visit>
-  __device__ void operator()(float floor, Visit visit) const {
+  __device__ void read_again(uint32_t chunks, Visit visit) const {
     const uint32_t batches = logits_.batches();
 #pragma unroll 1
-    for (uint32_t chunks = chunks_from(floor); chunks != 0; chunks &= chunks - 1) {
-      const uint32_t first = (__ffs(chunks) - 1) << chunk_bits_;
+    for (; chunks != 0; chunks &= chunks - 1) {
+      const uint32_t chunk = __ffs(chunks) - 1;
+      const uint32_t end = min((chunk + 1) << chunk_bits_, batches);
 #pragma unroll 1
-      for (uint32_t number = first; number < min(first + (1U << chunk_bits_), batches); ++number) {
-        logits_.read(number).for_each_from(floor, visit);
+      for (uint32_t number = chunk << chunk_bits_; number < end; ++number) {
+        visit(logits_.read(number), chunk);
       }
     }
   }
 
  private:
-  static __device__ float rough_exp2(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-  }
-
   const Row& logits_;
   float* chunk_tops_;
   uint32_t chunk_bits_;

@@ -1,25 +1,37 @@
-// Priorities in the L2 cache. gpu/variant.cuh says what each name means.
+// Asking the L2 cache for data early, and telling it how long to keep them.
 #pragma once
 
 #include <cstdint>
 
-namespace common_ops::variant {
+#include "base/devices.hpp"
+
+namespace common_ops::gpu {
+
+// It reads no value, so it is safe before the wait of a dependent launch: what an earlier kernel
+// writes later still lands in the cache.
+__device__ inline void prefetch(const void* address) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
 
 class CacheHint {
  public:
-  // This gains up to 20% on a fresh input that fits the cache. It costs 6% on a larger one, and
-  // more on a tiny one.
-  static CacheHint for_last_use(int64_t packs, int multiprocessors) {
-    const bool gains = packs > multiprocessors * 128 && packs <= multiprocessors * 7800;
+  // For inputs that nothing reads again, in a launch that reads so many packs. This gains up to 20%
+  // on a fresh input that fits the cache. It costs 6% on a larger one, and more on a tiny one.
+  static CacheHint for_last_use(int64_t packs, const Launch& launch) {
+    const Tuning& tuning = launch.tuning();
+    const bool gains = !tuning.is_tiny(packs) && packs <= tuning.most_passing_packs;
     return CacheHint(gains ? kEvictFirst : kUnchanged);
   }
 
   // In a decode step, the matrices that stream through would push these few bytes out between one
   // layer and the next.
-  static CacheHint for_every_layer(int64_t packs, int multiprocessors) {
-    return CacheHint(packs <= multiprocessors * 192 ? kEvictLast : kUnchanged);
+  static CacheHint for_every_layer(int64_t packs, const Launch& launch) {
+    return CacheHint(packs <= launch.tuning().most_lasting_packs ? kEvictLast : kUnchanged);
   }
 
+#if __CUDA_ARCH__ == 900
   __device__ uint32_t load(const uint32_t* address) const {
     uint32_t word;
     asm volatile("ld.global.L2::cache_hint.u32 %0, [%1], %2;"
@@ -60,6 +72,19 @@ class CacheHint {
                  "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "l"(policy_)
                  : "memory");
   }
+#else
+  template <class Vector>
+  __device__ Vector load(const Vector* address) const {
+    return *address;
+  }
+  // The compiler would put an ordinary load off until it knows that the index is needed.
+  __device__ uint2 load_index(const uint32_t* address, uint32_t wide) const {
+    return {__ldca(address), wide != 0 ? __ldca(address + 1) : 0};
+  }
+  __device__ void store(void* address, const uint32_t (&words)[4]) const {
+    *static_cast<uint4*>(address) = {words[0], words[1], words[2], words[3]};
+  }
+#endif
 
  private:
   // What createpolicy makes on Hopper, in five instructions for each that a kernel would wait for.
@@ -72,4 +97,4 @@ class CacheHint {
   uint64_t policy_;
 };
 
-}  // namespace common_ops::variant
+}  // namespace common_ops::gpu

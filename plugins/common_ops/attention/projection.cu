@@ -1,14 +1,11 @@
 // The steps of attention/heads.cuh where a token's queries, keys and values are one row, as a
-// model's projection leaves them, with heads of the usual size. A thread's place then follows from
+// model's projection leaves them, with heads of 64, 128 or 256. A thread's place then follows from
 // its number alone.
 #include "attention/runs.cuh"
 
 namespace common_ops::gpu::heads {
 namespace {
 
-constexpr int kWidth = 128;  // of a head
-constexpr int kHalf = kWidth / 2;
-constexpr int kLanes = kHalf / kRun;
 constexpr int kMostHeads = 4;  // for a team
 constexpr int kMostThreads = 256;
 
@@ -18,7 +15,7 @@ struct Arguments {
   RowsFromEnd tokens;
   uint32_t block;
   Overlap overlap;
-  variant::CacheHint hint;  // for all but the heads
+  CacheHint hint;  // for all but the heads
   const void* table;
   int32_t table_row_bytes;
   uint32_t last_position;
@@ -32,13 +29,17 @@ struct Arguments {
   int32_t slot_bytes;
   uint32_t slots;
   uint32_t skipped;
+  int64_t wide_skipped;
 };
 
 // A team takes kHeads neighbouring heads, which are all queries, all keys or all values.
-template <class S, int kHeads>
-__global__ void __launch_bounds__(kMostThreads, kHeads > 1 ? 4 : 6)
+template <class S, int kWidth, int kHeads>
+__global__ void __launch_bounds__(kMostThreads,
+                                  resident_blocks(kMostThreads, kHeads > 1 ? 1024 : 1536))
     projection_kernel(const Arguments arguments) {
   using T = typename S::T;
+  constexpr int kHalf = kWidth / 2;
+  constexpr int kLanes = kHalf / kRun;
   const uint32_t number = blockIdx.y * arguments.block + threadIdx.x;
   const uint32_t in_head = number % kLanes * kRun;
   const uint32_t column = number / kLanes * kHeads * kWidth + in_head;
@@ -47,10 +48,10 @@ __global__ void __launch_bounds__(kMostThreads, kHeads > 1 ? 4 : 6)
   const uint32_t* position_at = S::kRotate ? arguments.positions.at(blockIdx.x) : nullptr;
   const uint32_t* index_at = S::kStore ? arguments.indices.at(blockIdx.x) : nullptr;
   if (arguments.overlap.should_prefetch() && exists) {
-    if (S::kRotate && threadIdx.x == 0) variant::prefetch(position_at);
-    if (S::kStore && threadIdx.x == 0) variant::prefetch(index_at);
+    if (S::kRotate && threadIdx.x == 0) gpu::prefetch(position_at);
+    if (S::kStore && threadIdx.x == 0) gpu::prefetch(index_at);
 #pragma unroll
-    for (int i = 0; i < kHeads; ++i) variant::prefetch(first + in_head + i * kWidth);
+    for (int i = 0; i < kHeads; ++i) gpu::prefetch(first + in_head + i * kWidth);
   }
   arguments.overlap.await_earlier_kernels_and_hold_next();
 
@@ -100,9 +101,13 @@ __global__ void __launch_bounds__(kMostThreads, kHeads > 1 ? 4 : 6)
     heads[i].store(first + i * kWidth, kHalf, exists && !is_value);
     if constexpr (S::kStore) store_in_cache(heads[i], i, !is_query && !is_value);
   }
+  if (S::kRotate && !rotates)
+    check_position(arguments.positions.value(position), arguments.last_position + 1);
+  if (S::kStore && !IndicesFromEnd::is_below(slot, arguments.slots))
+    check_slot(arguments.indices.value(slot), arguments.slots, arguments.wide_skipped);
 }
 
-template <class S>
+template <class S, int kWidth>
 bool fits(const HeadsProblem& problem) {
   constexpr int kBytes = sizeof(typename S::T);
   const Heads& query = problem.query;
@@ -140,11 +145,10 @@ bool fits(const HeadsProblem& problem) {
          (!S::kRotate || fits_rotation) && (!S::kStore || fits_store);
 }
 
-template <class S>
-bool try_run(const HeadsProblem& problem, const Launch& launch) {
+template <class S, int kWidth>
+bool try_run_width(const HeadsProblem& problem, const Launch& launch) {
   using T = typename S::T;
-  if (!fits<S>(problem)) return false;
-  const int multiprocessors = launch.device.multiprocessors;
+  if (!fits<S, kWidth>(problem)) return false;
   const int64_t tokens = problem.shape.count;
   const Rotation& rotation = problem.rotation;
   const Caches& caches = problem.caches;
@@ -152,9 +156,15 @@ bool try_run(const HeadsProblem& problem, const Launch& launch) {
   const uint32_t value_column = key_column + problem.key.elements();
   const uint32_t end_column = value_column + (S::kStore ? problem.value.elements() : 0);
   const int64_t changed_packs = tokens * value_column / kPackSize<T>;
-  const bool is_light = variant::is_light(changed_packs, multiprocessors);
-  if (!is_light && (key_column | value_column | end_column) % (kMostHeads * kWidth) != 0)
-    return false;
+  const bool is_light = launch.tuning().is_light(changed_packs);
+  // With many tokens, the general kernel is nearly as quick, so only the commonest size has its
+  // own.
+  auto kernel = projection_kernel<S, kWidth, 1>;
+  if (!is_light) {
+    if (kWidth != 128 || (key_column | value_column | end_column) % (kMostHeads * kWidth) != 0)
+      return false;
+    kernel = projection_kernel<S, 128, kMostHeads>;
+  }
 
   const int warps = ceil_div(end_column, 2 * kRun * kWarpSize * (is_light ? 1 : kMostHeads));
   const uint32_t blocks = ceil_div(warps * kWarpSize, is_light ? kMostThreads / 2 : kMostThreads);
@@ -162,13 +172,12 @@ bool try_run(const HeadsProblem& problem, const Launch& launch) {
   const auto before = [](const Heads& cache, uint32_t column) {
     return S::kStore ? static_cast<T*>(cache.tokens.data) - column : nullptr;
   };
-  launch_kernel(is_light ? projection_kernel<S, 1> : projection_kernel<S, kMostHeads>,
-                Grid{tokens, dim3(block), 1, 0, blocks}, launch,
+  launch_kernel(kernel, Grid{tokens, dim3(block), 1, 0, blocks}, launch,
                 Arguments{{rotation.positions, tokens, rotation.positions_dtype},
                           {problem.query.tokens, tokens, sizeof(T)},
                           block,
                           Overlap(launch, tokens, end_column / kPackSize<T>),
-                          variant::CacheHint::for_every_layer(changed_packs, multiprocessors),
+                          CacheHint::for_every_layer(changed_packs, launch),
                           rotation.table.data,
                           int32_t(rotation.table.outer_stride * sizeof(typename S::Angle)),
                           uint32_t(rotation.table_rows - 1),
@@ -181,8 +190,15 @@ bool try_run(const HeadsProblem& problem, const Launch& launch) {
                           {before(caches.key, key_column), before(caches.value, value_column)},
                           int32_t(caches.key.tokens.outer_stride * sizeof(T)),
                           uint32_t(caches.slots),
-                          caches.narrow_skipped()});
+                          caches.narrow_skipped(),
+                          caches.skipped});
   return true;
+}
+
+template <class S>
+bool try_run(const HeadsProblem& problem, const Launch& launch) {
+  return try_run_width<S, 128>(problem, launch) || try_run_width<S, 64>(problem, launch) ||
+         try_run_width<S, 256>(problem, launch);
 }
 
 // Other combinations of steps are rare.
@@ -199,14 +215,14 @@ bool try_run_steps(const HeadsProblem& problem, bool rounds_products, const Laun
 }
 
 }  // namespace
-}  // namespace common_ops::gpu::heads
 
-bool common_ops::variant::try_run_heads(const HeadsProblem& problem, bool rounds_products,
-                                        const gpu::Launch& launch) {
+bool try_run_projection(const HeadsProblem& problem, bool rounds_products, const Launch& launch) {
   bool ran = false;
-  gpu::with_element_type(problem.dtype, [&](auto element) {
+  with_element_type(problem.dtype, [&](auto element) {
     if constexpr (sizeof(element) == 2)
-      ran = gpu::heads::try_run_steps<decltype(element)>(problem, rounds_products, launch);
+      ran = try_run_steps<decltype(element)>(problem, rounds_products, launch);
   });
   return ran;
 }
+
+}  // namespace common_ops::gpu::heads
