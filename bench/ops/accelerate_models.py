@@ -26,7 +26,7 @@ SIZES = {
     "Llama-8B": ("Llama", (128256, 4096, 14336, 32, 32)),
 }
 PROMPT = 32
-TOKENS = 32
+TOKENS = 64
 ROUNDS = 3
 COMPILED = "torch.compile"
 

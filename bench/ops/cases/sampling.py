@@ -54,6 +54,12 @@ class Renorm(Case):
         return {"": lambda probs: (function(probs, TOP_K if self.by_count else TOP_P),)}
 
 
+def cake(probs: Tensor, k: int, p: float) -> Any:
+    """FlashInfer's sampler for a k of up to 1024."""
+    draw = importlib.import_module("flashinfer.cake_sampling").top_k_top_p_sampling_from_probs
+    return draw(probs, k, p, philox_seed=1, philox_offset=0)
+
+
 def flashinfer_samplers(package: Any) -> Ways:
     """Its ways from logits to tokens. The second filters as `sample` does; the others take top-p
     of what top-k leaves."""
@@ -68,13 +74,7 @@ def flashinfer_samplers(package: Any) -> Ways:
         )
 
     def in_clusters(softmax: Any) -> Function:
-        def call(logits: Tensor, *_: Tensor) -> Tensors:
-            draw = importlib.import_module(
-                "flashinfer.cake_sampling"
-            ).top_k_top_p_sampling_from_probs
-            return (draw(softmax(logits), TOP_K, TOP_P, philox_seed=1, philox_offset=0),)
-
-        return call
+        return lambda logits, *_: (cake(softmax(logits), TOP_K, TOP_P),)
 
     def joint(logits: Tensor, *_: Tensor) -> Tensors:
         probs = sampling.softmax(logits)
@@ -215,6 +215,7 @@ class PeakedSample(Case):
                 "logits": lambda x, *_: sampling.top_k_top_p_sampling_from_logits(
                     x, 1000, 1.0, **seed
                 ),
+                "cake": lambda x, *_: cake(softmax(x), 1000, 1.0),
             },
             "mixed rows": {
                 "": lambda x, _, heat, k, p: sampling.top_k_top_p_sampling_from_probs(
