@@ -17,6 +17,8 @@ CAPTURES = 3
 ROUNDS = 2
 REPLAYS = 3
 
+Pool = tuple[int, int]
+
 
 class WrongResultError(Exception):
     pass
@@ -59,7 +61,9 @@ def set_count(case: Case) -> int:
 class Graph:
     """Launches a function on each set of inputs in turn."""
 
-    def __init__(self, function: Function, sets: list[Tensors], stream: torch.cuda.Stream) -> None:
+    def __init__(
+        self, function: Function, sets: list[Tensors], stream: torch.cuda.Stream, pool: Pool
+    ) -> None:
         self.launches = len(sets) * -(-LEAST_LAUNCHES // len(sets))
         self.graph = torch.cuda.CUDAGraph()
         # Results stay alive for a whole rotation, or the allocator would reuse one cached buffer.
@@ -67,7 +71,7 @@ class Graph:
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
             function(*sets[0])
-            self.graph.capture_begin()
+            self.graph.capture_begin(pool)
             try:
                 for launch in range(self.launches):
                     results[launch % len(sets)] = ()
@@ -89,14 +93,20 @@ class Graph:
         ]
 
 
-class Graphs:
-    """Several captures of one function. Where its results lie in memory can change a time by 5%."""
+class Track:
+    """A cell's inputs, and the memory for its results. Where those lie can change a time by 5%, so
+    all contestants get the same few places."""
 
-    def __init__(self, function: Function, sets: list[Tensors], stream: torch.cuda.Stream) -> None:
-        self.graphs = [Graph(function, sets, stream) for _ in range(CAPTURES)]
+    def __init__(self, sets: list[Tensors], stream: torch.cuda.Stream) -> None:
+        self.sets = sets
+        self.stream = stream
+        self.pools = [torch.cuda.graph_pool_handle() for _ in range(CAPTURES)]
+        self.captured: list[Graph] = []  # a pool ends with its last graph
 
-    def microseconds(self) -> list[float]:
-        return [time for graph in self.graphs for time in graph.microseconds()]
+    def capture(self, function: Function) -> list[Graph]:
+        graphs = [Graph(function, self.sets, self.stream, pool) for pool in self.pools]
+        self.captured += graphs
+        return graphs
 
 
 def after_writing(function: Function | None, source: torch.Tensor) -> Function:
@@ -109,23 +119,21 @@ def after_writing(function: Function | None, source: torch.Tensor) -> Function:
     return call
 
 
-def fresh_times(
-    functions: dict[str, Function], sets: list[Tensors], stream: torch.cuda.Stream
-) -> dict[str, float]:
+def fresh_times(functions: dict[str, Function], track: Track) -> dict[str, float]:
     """What each function adds to the kernel that writes its input."""
-    source = sets[0][0].clone()
+    source = track.sets[0][0].clone()
     graphs = {
-        name: Graphs(after_writing(function, source), sets, stream)
+        name: track.capture(after_writing(function, source))
         for name, function in {**functions, "": None}.items()
     }
     times = median_times(graphs)
     return {name: times[name] - times[""] for name in functions}
 
 
-def median_times(graphs: dict[str, Graphs]) -> dict[str, float]:
+def median_times(graphs: dict[str, list[Graph]]) -> dict[str, float]:
     """Takes turns, so that a drifting clock affects all alike."""
     samples: dict[str, list[float]] = {name: [] for name in graphs}
     for _ in range(ROUNDS):
-        for name, graph in graphs.items():
-            samples[name] += graph.microseconds()
+        for name, captures in graphs.items():
+            samples[name] += [time for graph in captures for time in graph.microseconds()]
     return {name: statistics.median(times) for name, times in samples.items()}

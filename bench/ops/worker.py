@@ -16,7 +16,7 @@ from cells import Cell
 from copy_kernel import copy, copy_input
 from measure import (
     Contestant,
-    Graphs,
+    Track,
     check,
     fresh_times,
     median_times,
@@ -93,13 +93,15 @@ class Contest:
         sets = [case.inputs() + shared for _ in range(set_count(case))]
         sample = case.inputs() + shared  # apart from the sets, which in-place ops change
         expected = reference(case, case.formula, sample)
+        track = Track(sets, stream)
         graphs = {}
         for contestant in self.contestants:
             with self.noting_failure(contestant.name):
                 check(case, contestant, sample, expected)
-                graphs[contestant.name] = Graphs(contestant.function, sets, stream)
+                graphs[contestant.name] = track.capture(contestant.function)
         if not self.cell.has_peers:
-            graphs[COPY] = Graphs(copy, [copy_input(case.moved_bytes()) for _ in sets], stream)
+            copies = Track([copy_input(case.moved_bytes()) for _ in sets], stream)
+            graphs[COPY] = copies.capture(copy)
         times = self.result.times = median_times(graphs)
         if self.cell.has_peers and TUNED in times:
             # A peer that is far behind the others cannot catch up.
@@ -110,7 +112,7 @@ class Contest:
                 if each.name == TUNED
                 or (is_peer(each.name) and times.get(each.name, math.inf) <= limit)
             }
-            self.result.fresh_times = fresh_times(rivals, sets, stream)
+            self.result.fresh_times = fresh_times(rivals, track)
         if case.rows == 64 and type(case).comparable is Case.comparable:
             with self.noting_failure("errors"):
                 self.find_errors()

@@ -43,7 +43,7 @@ TEST_P(EveryOp, IsInThisSuite) {
 }
 
 TEST_P(EveryOp, NarrowWidths) {
-  check_all({1, 2, 3, 7, 8, 12, 16, 33, 64, 127, 128, 250, 264}, 11);
+  check_all({1, 2, 3, 7, 8, 12, 16, 33, 64, 72, 127, 128, 200, 250, 264}, 11);
 }
 
 TEST_P(EveryOp, ModelWidths) { check_all({512, 576, 1152, 2560, 3420, 4096, 4097, 7168}, 3); }
