@@ -117,10 +117,18 @@ __global__ void __launch_bounds__(kMostThreads,
 #pragma unroll
     for (int i = 0; i < kHeads; ++i)
       heads[i].store(first + 2 * i * part.half, part.half, stored && lane.exists[i]);
-    if (!stored && part.slots > 0)
-      check_slot(arguments.indices.value(slot), part.slots, arguments.wide_skipped);
   };
-  if (lane.is_value) return store_in_cache();
+  const auto check_own_position = [&] {
+    check_position(arguments.positions.value(position), arguments.last_position + 1);
+  };
+  // The values' teams check the indices, since the others have no registers to spare.
+  if (lane.is_value) {
+    store_in_cache();
+    check_own_position();
+    if (part.slots > 0)
+      check_slot(arguments.indices.value(slot), part.slots, arguments.wide_skipped);
+    return;
+  }
 
   const bool rotates =
       S::kRotate && IndicesFromEnd::is_below(position, arguments.last_position + 1);
@@ -140,8 +148,7 @@ __global__ void __launch_bounds__(kMostThreads,
     heads[i].store(lane.heads[i], part.half, lane.exists[i] && (S::kNorm || rotates));
   }
   if constexpr (S::kStore) store_in_cache();
-  if (S::kRotate && !rotates)
-    check_position(arguments.positions.value(position), arguments.last_position + 1);
+  if (S::kRotate && !S::kStore && !rotates) check_own_position();
 }
 
 // A rotation alone touches nothing past its pairs.
@@ -215,7 +222,8 @@ void run_teams(const HeadsProblem& problem, const Launch& launch) {
   const Part value = next_part({problem.value.tokens, cut, value_elements / cut, cut}, cut,
                                key.weight, &caches.value);
 
-  const int warps = max(ceil_div(teams, warp_teams), int64_t{1});
+  const int64_t least_teams = S::kStore ? value.first_team + 1 : 1;
+  const int warps = ceil_div(max(teams, least_teams), warp_teams);
   const int blocks = ceil_div(warps * kWarpSize, kHeads == 1 ? kMostThreads / 2 : kMostThreads);
   const uint32_t block_teams = ceil_div(warps, blocks) * warp_teams;
   const IndicesFromEnd positions(rotation.positions, tokens, rotation.positions_dtype);

@@ -14,18 +14,19 @@ struct Arguments {
   IndicesFromEnd indices;
   RowsFromEnd sources[2];
   uint32_t widths[2];
-  Overlap overlap;
   CacheHint index_hint;
   CacheHint source_hint;
   uint32_t slots;
   uint32_t skipped;
   float* caches[2];
   int32_t slot_bytes[2];
+  Overlap overlap;
   int64_t wide_skipped;
 };
 
-// A thread moves kWords words of a token's key, and as many of its value.
-template <int kWords>
+constexpr int kWords = kPackSize<float>;
+
+// A thread moves a pack of a token's key, and one of its value.
 __global__ void store_kernel(const Arguments arguments) {
   const uint32_t column = (blockIdx.y * kBlock + threadIdx.x) * kWords;
   const uint32_t* index_at = arguments.indices.at(blockIdx.x);
@@ -112,24 +113,18 @@ void run(const StoreProblem& problem, const Launch& launch) {
   const auto stride = [&](const Heads& heads) {
     return int32_t(heads.tokens.outer_stride * bytes);
   };
-  const int64_t words = columns * kPackSize<float>;
-  // A few tokens gain by spreading over more blocks, but one block ends sooner than two.
-  const bool splits = tokens > 1 && launch.tuning().is_tiny(tokens * words);
-  constexpr int kSplitWords = kPackSize<float> / 2;
-  launch_kernel(splits ? store_kernel<kSplitWords> : store_kernel<kPackSize<float>>,
-                Grid{tokens, dim3(kBlock), 1, 0,
-                     unsigned(ceil_div(words, (splits ? kSplitWords : kPackSize<float>)*kBlock))},
+  launch_kernel(store_kernel, Grid{tokens, dim3(kBlock), 1, 0, unsigned(ceil_div(columns, kBlock))},
                 launch,
                 Arguments{{caches.index_rows(), tokens, caches.indices.dtype},
                           {source(problem.key), source(problem.value)},
                           {width(problem.key), width(problem.value)},
-                          Overlap(launch, tokens, 2 * columns),
                           CacheHint::for_every_layer(tokens, launch),
                           CacheHint::for_last_use(2 * tokens * columns, launch),
                           uint32_t(caches.slots),
                           caches.narrow_skipped(),
                           {start(caches.key), start(caches.value)},
                           {stride(caches.key), stride(caches.value)},
+                          Overlap(launch, tokens, 2 * columns),
                           caches.skipped});
 }
 

@@ -20,14 +20,14 @@ __device__ inline void stop_if(bool is_past, const char* cause) {
 }
 
 // An int32 or int64 for each row, that indexes a table of under 2^31 rows.
-class IndicesFromEnd {
+class IndicesFromEnd : RowsFromEnd {
  public:
   IndicesFromEnd(const Rows& indices, int64_t count, Dtype dtype)
-      : rows_(indices, count, size_of(dtype)), wide_(dtype == Dtype::kInt64) {}
+      : RowsFromEnd(indices, count, size_of(dtype)), wide_(dtype == Dtype::kInt64) {}
 
   static bool serves(const Rows& indices) { return has_narrow_stride(indices, sizeof(int64_t)); }
 
-  __device__ const uint32_t* at(int32_t row) const { return rows_.at<uint32_t>(row); }
+  __device__ const uint32_t* at(int32_t row) const { return RowsFromEnd::at<uint32_t>(row); }
 
   // Its low word, and its high word or 0.
   __device__ uint2 load(const uint32_t* address, CacheHint hint) const {
@@ -43,7 +43,6 @@ class IndicesFromEnd {
   }
 
  private:
-  RowsFromEnd rows_;
   uint32_t wide_;
 };
 

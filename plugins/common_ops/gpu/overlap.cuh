@@ -60,9 +60,9 @@ class Overlap {
 
   // Whole words, which an instruction can test where they lie.
   uint32_t dependent_;
+  uint32_t early_blocks_ = 0;
   uint32_t weights_wait_;
   uint32_t has_many_blocks_;
-  uint32_t early_blocks_ = 0;
 };
 
 }  // namespace common_ops::gpu

@@ -29,14 +29,24 @@ struct Buckets {
   uint32_t* lanes;  // for each warp of a tile, a bit for each lane that holds one
 };
 
-// `buckets` or more for padding.
-template <class Id>
-__device__ uint32_t bucket_of(Id id, int least_id, int buckets) {
-  return id >= least_id && id < buckets - 1 ? uint32_t(id) + 1 : ~0U;
+// ~0 for padding.
+__device__ uint32_t bucket_of(int32_t id, int least_id) {
+  return id >= least_id ? uint32_t(id) + 1 : ~0U;
 }
 
-__device__ void check_id(int64_t id, int buckets) {
-  stop_if(id >= buckets - 1, "each of 'topk_ids' is below 'num_experts' - 1");
+// An id that 32 bits cannot hold stays padding, or past the experts.
+template <class Id>
+__device__ int32_t id_of(const AlignProblem& problem, int entry) {
+  const Id id = static_cast<const Id*>(problem.ids.data)[problem.place_of(entry)];
+  return min(max(id, Id{INT32_MIN}), Id{INT32_MAX});
+}
+
+__device__ bool is_past(uint32_t bucket, uint32_t buckets) {
+  return bucket >= buckets && bucket != ~0U;
+}
+
+__device__ void stop_if_past(bool has_past_id) {
+  stop_if(has_past_id, "each of 'topk_ids' is below 'num_experts' - 1");
 }
 
 // Over this lane and those before it.
@@ -49,16 +59,15 @@ __device__ uint32_t running_sum(uint32_t value) {
   return value;
 }
 
+template <class Id>
 __device__ void count_all(const AlignProblem& problem, const Buckets& buckets, int first) {
-  int64_t largest = -1;
-  int32_t largest_in_fours = -1;
-  const auto count = [&](int entry, auto id) {
-    const uint32_t bucket = bucket_of(id, problem.least_id, problem.buckets);
-    if (bucket < problem.buckets)
-      atomicAdd((entry < first ? buckets.earlier : buckets.counts) + bucket, 1);
+  const uint32_t counted_ids = problem.buckets - 1 - problem.least_id;
+  const auto count = [&](int entry, uint32_t id) {
+    if (id - problem.least_id < counted_ids)
+      atomicAdd((entry < first ? buckets.earlier : buckets.counts) + (id + 1), 1);
   };
   const bool in_fours = problem.id_count > 2 * blockDim.x && problem.is_dense() &&
-                        problem.ids_dtype == Dtype::kInt32 &&
+                        sizeof(Id) == 4 &&
                         reinterpret_cast<uintptr_t>(problem.ids.data) % sizeof(uint4) == 0;
   const int fours = in_fours ? problem.id_count / 4 : 0;
   constexpr int kAtOnce = 4;
@@ -72,19 +81,13 @@ __device__ void count_all(const AlignProblem& problem, const Buckets& buckets, i
     for (int i = 0; i < kAtOnce; ++i) {
       const int four = start + i * blockDim.x;
       if (four >= fours) break;
-      for (const int32_t id : {ids[i].x, ids[i].y, ids[i].z, ids[i].w}) {
-        count(4 * four, id);
-        largest_in_fours = max(largest_in_fours, id);
-      }
+      for (const uint32_t id : {ids[i].x, ids[i].y, ids[i].z, ids[i].w}) count(4 * four, id);
     }
   }
 #pragma unroll 1
   for (int entry = 4 * fours + threadIdx.x; entry < problem.id_count; entry += blockDim.x) {
-    const int64_t id = problem.id_of(entry);
-    count(entry, id);
-    largest = max(largest, id);
+    count(entry, id_of<Id>(problem, entry));
   }
-  check_id(max(largest, int64_t{largest_in_fours}), problem.buckets);
 }
 
 // Returns the slots that all buckets take.
@@ -138,6 +141,7 @@ __device__ void pad_slots(const Arguments& arguments, const Buckets& buckets, ui
   }
 }
 
+template <class Id>
 __global__ void __launch_bounds__(kMaxBlock) align_kernel(const Arguments arguments) {
   extern __shared__ uint32_t shared[];
   const AlignProblem& problem = arguments.problem;
@@ -152,19 +156,20 @@ __global__ void __launch_bounds__(kMaxBlock) align_kernel(const Arguments argume
   const auto bucket_in_tile = [&](int start) {
     const int entry = start + threadIdx.x;
     return threadIdx.x < tile && entry < end
-               ? bucket_of(problem.id_of(entry), problem.least_id, count)
+               ? bucket_of(id_of<Id>(problem, entry), problem.least_id)
                : ~0U;
   };
   __syncthreads();
   arguments.overlap.await_earlier_kernels();
 
   uint32_t bucket = bucket_in_tile(first);
-  count_all(problem, buckets, first < end ? first : 0);
+  count_all<Id>(problem, buckets, first < end ? first : 0);
   if (bucket < count) atomicOr(&buckets.lanes[warp * count + bucket], lane_bit);
   __syncthreads();
   const uint32_t total = find_starts(arguments, buckets);
   if (blockIdx.x == 0 && threadIdx.x == 0) *problem.total = total;
 
+  bool has_past_id = false;
 #pragma unroll 1
   for (int start = first; start < end; start += tile) {
     if (start > first) {
@@ -177,6 +182,7 @@ __global__ void __launch_bounds__(kMaxBlock) align_kernel(const Arguments argume
       if (bucket < count) atomicOr(&buckets.lanes[warp * count + bucket], lane_bit);
       __syncthreads();
     }
+    has_past_id |= is_past(bucket, count);
     if (bucket >= count) continue;
     uint32_t slot = buckets.starts[bucket] + buckets.earlier[bucket];
 #pragma unroll
@@ -187,6 +193,7 @@ __global__ void __launch_bounds__(kMaxBlock) align_kernel(const Arguments argume
     problem.sorted[slot] = start + threadIdx.x;
   }
   pad_slots(arguments, buckets, total);
+  stop_if_past(has_past_id);
 }
 
 struct SmallArguments {
@@ -232,7 +239,7 @@ __global__ void __launch_bounds__(kMaxBlock) small_align_kernel(const SmallArgum
   for (uint32_t slot = first_slot + thread; slot < padded_end; slot += arguments.threads)
     arguments.sorted[slot] = arguments.id_count;
   __syncthreads();
-  const uint32_t bucket = bucket_of(id, arguments.least_id, buckets);
+  const uint32_t bucket = bucket_of(id, arguments.least_id);
   if (bucket < buckets) atomicOr(&tallies[warp * buckets + bucket].x, 1U << lane);
   __syncthreads();
 
@@ -275,7 +282,7 @@ __global__ void __launch_bounds__(kMaxBlock) small_align_kernel(const SmallArgum
   }
   if (thread == buckets - 1 && blockIdx.x == 0)
     *arguments.total = (warp_starts[warp] + through) * arguments.block_size;
-  if (bucket >= buckets) check_id(id, buckets);
+  stop_if_past(is_past(bucket, buckets));
 }
 
 // Returns false, having done nothing, for int64 ids, or more ids or buckets than a block has
@@ -315,7 +322,8 @@ void run(const AlignProblem& problem, const Launch& launch) {
   const int64_t blocks =
       min(max(tiles, ceil_div(problem.slots, block)), launch.tuning().multiprocessors);
   const int bytes = (3 + tile_warps) * problem.buckets * sizeof(uint32_t);
-  launch_kernel(align_kernel, Grid{blocks, dim3(block), 1, bytes}, launch,
+  launch_kernel(problem.ids_dtype == Dtype::kInt32 ? align_kernel<int32_t> : align_kernel<int64_t>,
+                Grid{blocks, dim3(block), 1, bytes}, launch,
                 Arguments{Overlap(launch), Divider<uint32_t>(problem.block_size),
                           int(ceil_div(tiles, blocks) * tile), tile_warps,
                           (1 << log2_ceil(problem.buckets)) / 2, problem});

@@ -101,7 +101,7 @@ void run(const RouterProblem& problem, ThisThread) {
 void run(const AlignProblem& problem, ThisThread) {
   std::vector<std::vector<int32_t>> buckets(problem.buckets);
   for (int entry = 0; entry < problem.id_count; ++entry) {
-    const int64_t id = problem.id_of(entry);
+    const int64_t id = load_integer(problem.ids.data, problem.ids_dtype, problem.place_of(entry));
     if (id >= problem.least_id) buckets[id + 1].push_back(entry);
   }
   if (problem.pad) std::fill_n(problem.sorted, problem.slots, problem.id_count);

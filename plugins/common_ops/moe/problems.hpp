@@ -47,10 +47,8 @@ struct AlignProblem {
   COMMON_OPS_INLINE bool is_dense() const {
     return row_width == id_count || ids.outer_stride == row_width;
   }
-  COMMON_OPS_INLINE int64_t id_of(int entry) const {
-    const int64_t at =
-        is_dense() ? entry : entry / row_width * ids.outer_stride + entry % row_width;
-    return load_integer(ids.data, ids_dtype, at);
+  COMMON_OPS_INLINE int64_t place_of(int entry) const {
+    return is_dense() ? entry : entry / row_width * ids.outer_stride + entry % row_width;
   }
 };
 

@@ -240,7 +240,7 @@ template <class P>
 constexpr bool kHasOneResident = P::kGroups || !std::is_same_v<typename P::Weight, typename P::In>;
 
 // The resident kernel with the fewest packs to a thread, `packs` or more. Null if there is none.
-template <class P, int kPacks = P::kQuantize ? 2 : 1>
+template <class P, int kPacks = 1>
 Kernel resident_with(int64_t packs, bool aligned) {
   if constexpr (kHasOneResident<P>) {
     return packs <= 2 && aligned ? resident_kernel<P, 2, false> : nullptr;
@@ -248,7 +248,8 @@ Kernel resident_with(int64_t packs, bool aligned) {
     return nullptr;
   } else {
     if (packs > kPacks) return resident_with<P, 2 * kPacks>(packs, aligned);
-    if (aligned) return resident_kernel<P, kPacks, false>;
+    constexpr int kAlignedPacks = P::kQuantize && kPacks == 1 ? 2 : kPacks;
+    if (aligned) return resident_kernel<P, kAlignedPacks, false>;
     // With two inputs, the ends of so long a row find no registers.
     if constexpr (P::kAdd && kPacks == kMostPacks) {
       return nullptr;

@@ -5,6 +5,7 @@
 namespace common_ops::gpu::norm {
 namespace {
 
+// Each 64 bytes of arguments that a launch of a few rows reads cost it about 3%.
 struct Arguments {
   RowsFromEnd input;
   RowsFromEnd residual;
@@ -12,8 +13,6 @@ struct Arguments {
   const void* weight;
   uint32_t width;
   uint32_t rows;
-  uint32_t block_rows;
-  uint32_t row_threads;
   Overlap overlap;
   CacheHint input_hint;
   CacheHint lasting_hint;  // for the weight and the residual
@@ -56,13 +55,14 @@ constexpr int largest_block(int row_threads) { return row_threads > kWarpSize ? 
 // A row has kThreads threads, or if that is more than a warp, at most as many.
 template <class P, int kThreads, int kPacks>
 __global__ void __launch_bounds__(largest_block(kThreads),
-                                  resident_blocks(largest_block(kThreads), P::kAdd ? 1024 : 1536))
+                                  resident_blocks(largest_block(kThreads),
+                                                  P::kAdd || kPacks > 2 ? 1024 : 1536))
     plain_kernel(const Arguments arguments) {
   using In = typename P::In;
   using Out = typename P::Out;
   constexpr bool kInPlace = P::kAdd && std::is_same_v<In, Out>;
   constexpr bool kNarrow = kThreads <= kWarpSize;
-  const int32_t number = kNarrow ? blockIdx.x * arguments.block_rows + threadIdx.y : blockIdx.x;
+  const int32_t number = kNarrow ? blockIdx.x * blockDim.y + threadIdx.y : blockIdx.x;
   const bool has_row = !kNarrow || number < arguments.rows;
   const uint32_t first = threadIdx.x * kPackSize<In>;
   const GroupCoding coding = arguments.scales;
@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(largest_block(kThreads),
   const auto for_each = [&](auto step) {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      const uint32_t column = i * (kNarrow ? kThreads : arguments.row_threads) * kPackSize<In>;
+      const uint32_t column = i * (kNarrow ? kThreads : blockDim.x) * kPackSize<In>;
       // The launch leaves no more than half of the block's packs empty.
       step(pieces[i], column, has_row && (2 * i + 2 <= kPacks || first + column < arguments.width));
     }
@@ -112,7 +112,7 @@ __global__ void __launch_bounds__(largest_block(kThreads),
   if constexpr (kNarrow) {
     totals.squares = lanes_sum(totals.squares, kThreads);
   } else {
-    totals = reduce_block<P, kThreads / kWarpSize>(totals, arguments.row_threads);
+    totals = reduce_block<P, kThreads / kWarpSize>(totals, blockDim.x);
   }
   arguments.overlap.start_next();
   const Factors factors = factors_of(row, totals, arguments.inverse_width, arguments.eps);
@@ -160,8 +160,6 @@ bool try_run(const NormProblem& problem, const Launch& launch) {
                             problem.weight.data,
                             uint32_t(shape.width),
                             uint32_t(shape.count),
-                            uint32_t(rows),
-                            uint32_t(threads),
                             Overlap(launch, blocks, (P::kAdd ? 2 : 1) * packs * rows),
                             CacheHint::for_last_use(P::kAdd ? 0 : shape.count * packs, launch),
                             CacheHint::for_every_layer(shape.count * packs, launch),
@@ -175,6 +173,10 @@ bool try_run(const NormProblem& problem, const Launch& launch) {
     if (packs <= 16) return start(plain_kernel<P, 16, 1>, 16, 1);
     if (packs <= 32) return start(plain_kernel<P, 32, 1>, 32, 1);
     if (packs <= 64) return start(plain_kernel<P, 32, 2>, 32, 2);
+    if constexpr (!P::kAdd) {
+      if (packs <= 128 && !launch.tuning().is_light(shape.count * packs))
+        return start(plain_kernel<P, 32, 4>, 32, 4);
+    }
   }
   const int threads = ceil_div(packs, 2 * kWarpSize) * kWarpSize;
   if (packs <= 128)

@@ -17,11 +17,17 @@ struct Arguments {
   SampleProblem problem;
 };
 
+// ~0 if there is no limit.
+__device__ inline uint32_t top_k_of(const SampleProblem& problem, int64_t row) {
+  const int64_t k = integer_of(problem.top_k, row);
+  return k > 0 && k < problem.shape.width ? k : ~0U;
+}
+
 // A row's settings but for the temperature, in shared memory.
 struct Settings {
   uint64_t seed;
   uint32_t position;
-  uint32_t top_k;  // ~0 if there is no limit
+  uint32_t top_k;
   float top_p;
   float min_p;
 
@@ -31,10 +37,7 @@ struct Settings {
     if (threadIdx.x == 2 * kWarpSize) position = integer_of(problem.positions, row);
     if (threadIdx.x == 3 * kWarpSize) top_p = real_of(problem.top_p, row);
     if (threadIdx.x == 4 * kWarpSize) min_p = real_of(problem.min_p, row);
-    if (threadIdx.x == 5 * kWarpSize) {
-      const int64_t k = integer_of(problem.top_k, row);
-      top_k = k > 0 && k < problem.shape.width ? k : ~0U;
-    }
+    if (threadIdx.x == 5 * kWarpSize) top_k = top_k_of(problem, row);
   }
 };
 

@@ -112,11 +112,13 @@ __global__ void __launch_bounds__(kBlock, 2)
 
   const auto first = logits.start(0);
   if (arguments.block_bits > 0) cluster::arrive_with_inboxes();
-  const float temperature = real_of(problem.temperature, row);
-  shared.settings.load(problem, row);
   __syncthreads();
+  const float temperature = real_of(problem.temperature, row);
+  const uint32_t top_k = top_k_of(problem, row);
+  shared.settings.load(problem, row);
   int32_t token = 0;
-  if (temperature > 0 && shared.settings.top_k > kLargestListedK) {
+  if (temperature > 0 && top_k > kLargestListedK) {
+    __syncthreads();
     token = draw_by_tries<Row>(arguments, shared, temperature, arguments.block_bits);
   } else if (temperature > 0) {
     token = draw_from_shortlist(arguments, shared, logits, first, temperature, rank);
@@ -132,11 +134,14 @@ int wanted_cluster(const SampleProblem& problem, int64_t batches, int64_t multip
   const int64_t rows = problem.shape.count;
   const bool has_tries =
       problem.top_k.data == nullptr && !is_within(problem.top_k.integer - 1, kLargestListedK);
+  const bool has_limit = is_within(problem.top_k.integer - 1, problem.shape.width) ||
+                         problem.top_p.data != nullptr || problem.top_p.real < 1;
   const auto gains = [&](int size) {
     if (batches <= size / 2) return false;
     if (size > 8) return rows * size * 2 <= multiprocessors;
-    // Some rows take more tries than others, and smaller shares even that out.
-    if (has_tries) return rows * size <= multiprocessors * 8;
+    // Under a limit, some rows take more tries than others, and smaller shares even that out.
+    if (has_tries && has_limit) return rows * size <= multiprocessors * (size == 2 ? 4 : 2);
+    if (has_tries) return rows * size <= multiprocessors;
     // Large clusters leave some multiprocessors out, and a second block on one repeats the
     // shortlist's fixed work, which only long shares make up for.
     return rows * size <=
