@@ -16,6 +16,7 @@ from results import (
     FLASHINFER,
     PRECISE,
     SGLANG,
+    SGLANG_HAS,
     TUNED,
     Result,
     Times,
@@ -91,6 +92,17 @@ def summary(families: dict[str, list[Result]]) -> str:
     return table(header, (summary_row(*family) for family in families.items()))
 
 
+def against_sglang(results: list[Result], variant: str) -> list[str]:
+    ratios = []
+    for times in (result.times for result in results if variant in result.times):
+        theirs = [time for name, time in times.items() if name.startswith(SGLANG)]
+        ratios += [min(theirs) / times[variant]] if theirs else []
+    if not ratios:
+        return []
+    mean, worst = as_ratio(statistics.geometric_mean(ratios)), as_ratio(min(ratios))
+    return [f"On SGLang's own ops, `{variant}` is {mean} as fast as SGLang, and {worst} at worst."]
+
+
 def family_table(results: list[Result]) -> str:
     counts = sorted({result.rows for result in results})
     rows = []
@@ -130,7 +142,10 @@ def markdown(gpu: str, versions: dict[str, str], results: list[Result]) -> str:
     software = ", ".join(f"{name} {version}" for name, version in versions.items())
     families = grouped(results, lambda result: result.family)
     awkward = families.pop(AWKWARD, [])
-    parts = [f"{gpu}; {software}.", "## Summary", summary(families), "## Microseconds per call"]
+    parts = [f"{gpu}; {software}.", "## Summary", summary(families)]
+    for variant in TUNED, PRECISE:
+        parts += against_sglang(families.get(SGLANG_HAS, []), variant)
+    parts.append("## Microseconds per call")
     for family, members in families.items():
         parts += [f"### {family}", family_table(members)]
     parts += [f"### {AWKWARD}", copy_table(awkward)]

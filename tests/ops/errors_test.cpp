@@ -187,6 +187,9 @@ TEST_P(Refuses, IndicesPastTheirTables) {
     expect_stopped(make("qk_norm_rope_store", kBFloat16, {3}, width), "positions", 0x1p32);
     expect_stopped(make("qk_norm_rope_store", kBFloat16, {3}, width), "indices", 0x1p32 - 1);
   }
+  Instance unstored = make("qk_norm_rope_store", kBFloat16, {3}, 64);
+  for (const char* name : {"k_cache", "v_cache", "indices"}) unstored.set(name, nullptr);
+  expect_stopped(unstored, "positions", 5);
   for (const auto& [name, past] : {std::pair{"positions", 5}, {"indices", 5}}) {
     Instance instance = make("qk_norm_rope_store", kBFloat16, {3}, 128);
     for (const auto& [part, first_head] : {std::pair{"q", 0}, {"k", 3}, {"v", 5}}) {

@@ -110,6 +110,12 @@ TEST_P(Meaning, NormUsesEps) {
   EXPECT_NEAR(out[1], -6, 1e-5);
 }
 
+TEST_P(Meaning, NormOfEnoughShortRowsToFillAGpu) {
+  for (const int64_t width : {520, 896}) {
+    check(make("rmsnorm", kBFloat16, {backend().on_gpu ? 4099 : 3}, width));
+  }
+}
+
 TEST_P(Meaning, NormSquaresInFp32) {
   Instance instance = make("rmsnorm", archload::kFloat16, {4}, 1024);
   instance["input"].assign(normal_values(4096, 1, 10000));
