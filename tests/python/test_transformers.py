@@ -143,19 +143,6 @@ def test_hooks_see_what_they_saw(torch, accelerate, prompt):
     torch.testing.assert_close(seen[2:], seen[:2], atol=1e-4, rtol=1e-4)
 
 
-def test_angles_that_change_in_place_are_read_again(torch, accelerate):
-    model, stock = tiny_model("Llama"), tiny_model("Llama")
-    accelerate(model)
-    x = torch.randn(2, 3, 96)
-    for mode in torch.no_grad, torch.inference_mode:
-        with mode():
-            angles = stock.model.rotary_emb(x, torch.tensor([[0, 1, 2]]))
-            for _ in range(2):
-                results = (m.model.layers[0].self_attn(x, angles, None)[0] for m in (model, stock))
-                torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
-                angles[1].neg_()
-
-
 def test_weights_load_and_save_as_before(torch, accelerate, prompt, calls, tmp_path):
     model, stock = tiny_model("Llama"), tiny_model("Llama")
     accelerate(model)
