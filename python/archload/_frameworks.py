@@ -135,6 +135,11 @@ def dtype_name(value: Any) -> str | None:
     return str(numpy.dtype(value))
 
 
+def is_numpy_scalar(value: object) -> bool:
+    """Such a value is a number or a text, although the newest NumPy gives it `__dlpack__`."""
+    return isinstance(value, getattr(_imported.numpy, "generic", ()))
+
+
 def is_symbolic(value: object) -> bool:
     torch = _imported.torch
     return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))

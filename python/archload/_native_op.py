@@ -21,7 +21,10 @@ def items_of(value: Any) -> list[Any] | tuple[Any, ...]:
 
 
 def _arrays_in(values: Values) -> list[Any]:
-    return [item for value in values for item in items_of(value) if hasattr(item, "__dlpack__")]
+    from ._frameworks import is_numpy_scalar
+
+    items = [item for value in values for item in items_of(value)]
+    return [item for item in items if hasattr(item, "__dlpack__") and not is_numpy_scalar(item)]
 
 
 class NativeOp(_core.Op):

@@ -19,7 +19,9 @@ std::optional<TensorType> study(nb::handle object) {
   const nb::handle type = object.type();
   const DLPackExchangeAPI* api = find_exchange_api(type);
   if (api == nullptr && !nb::hasattr(type, "__dlpack__")) return std::nullopt;
-  const nb::object framework = nb::module_::import_("archload._frameworks").attr("of")(type);
+  const nb::object frameworks = nb::module_::import_("archload._frameworks");
+  if (nb::cast<bool>(frameworks.attr("is_numpy_scalar")(object))) return std::nullopt;
+  const nb::object framework = frameworks.attr("of")(type);
   const auto flag = [&](const char* name) { return nb::cast<bool>(framework.attr(name)); };
   const nb::object getters = framework.attr("torch_getters")(object);
   return TensorType{

@@ -32,6 +32,8 @@ def test_numpy_scalars_and_enums_are_numbers(probe):
     nine = enum.IntEnum("Number", {"NINE": 9}).NINE
     values = np.int32(3), np.float32(0.25), np.False_, np.str_("abc"), nine
     assert echoed(probe, *values) == [3, 0.25, 0, 3, 9]
+    as_in_the_newest_numpy = type("Exporting", (np.int32,), {"__dlpack__": None})
+    assert echoed(probe, as_in_the_newest_numpy(3), *values[1:])[0] == 3
 
 
 def test_an_op_describes_itself(probe):
