@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(archload VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "Picks, checks and loads the right build of a GPU plugin for each device")
 
+option(ARCHLOAD_BUILD_COMMAND "Build the archload command" ON)
 option(ARCHLOAD_BUILD_COMMON_OPS "Build the common_ops plugin" ON)
 option(ARCHLOAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(ARCHLOAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -5,8 +5,7 @@ include(cmake/ArchloadApplication.cmake)
 # An application ships the host's own libraries beside it.
 set_target_properties(archload PROPERTIES INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
 
-install(TARGETS archload archload_cli archload_plugin EXPORT archloadTargets
-  RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
+install(TARGETS archload_plugin EXPORT archloadTargets)
 install(DIRECTORY include/archload DESTINATION include)
 install(EXPORT archloadTargets NAMESPACE archload:: DESTINATION lib/cmake/archload)
 

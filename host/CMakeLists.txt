@@ -52,10 +52,16 @@ endif()
 archload_compile_by_folder(archload_core)
 archload_compile_by_folder(archload)
 
-add_subdirectory(cli)
+set(programs archload)
+if(ARCHLOAD_BUILD_COMMAND)
+  add_subdirectory(cli)
+  list(APPEND programs archload_cli)
+endif()
+install(TARGETS ${programs} EXPORT archloadTargets
+  RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
 
 # Keeps Boost findable when it comes from a prefix such as conda's.
-set_target_properties(archload archload_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # A call's loops run two or three times, where vectorised forms only add branches.
 set_source_files_properties(load/op.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

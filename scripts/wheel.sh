@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: wheel.sh FOLDER [PIP OPTION...]
 # Builds archload's manylinux wheel into FOLDER, with the notices of all that it bundles, and audits
-# it with the command inside it. PYTHON needs scripts/requirements-test.txt.
+# it with the command inside it. PYTHON needs scripts/requirements-test.txt. TARGET_PYTHON names
+# another Python to build for, SOURCE another folder to build from, and PLATFORM_TAG the tag.
 set -euo pipefail
 output=$(realpath -m "${1:?name the folder for the wheel}")
 shift
@@ -13,7 +14,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # Compiled in, so that no file in the wheel shows them.
-HEADERS=(CLI/App.hpp boost/dll.hpp fmt/core.h nlohmann/json.hpp toml.hpp xxhash.h)
+HEADERS=(CLI/App.hpp boost/dll.hpp fmt/core.h lz4.h nlohmann/json.hpp openssl/evp.h toml.hpp
+  xxhash.h zip.h zlib.h zstd.h)
 
 fail() {
   echo "wheel.sh: $*" >&2
@@ -31,8 +33,9 @@ notice_of() {
 
 write_notices() {
   local tree=$1 notices=$2 file name
-  echo "This wheel holds copies of, or code compiled from, the following works." >"$notices"
+  echo "archload holds copies of, or code compiled from, the following works." >"$notices"
   for file in "$tree"/archload.libs/*; do
+    [[ -f $file ]] || continue
     name=$(basename "$file")
     notice_of "*/${name%-*}.so.*" >>"$notices"
   done
@@ -43,6 +46,8 @@ write_notices() {
 print(next(file for file in files("nanobind") if file.name == "LICENSE").read_text())'
     printf '\n======== robin-map, in nanobind ========\n\n'
     sed '/\*\//q' "$("$python" -m nanobind --include_dir)/../ext/robin_map/include/tsl/robin_map.h"
+    printf '\n======== DLPack ========\n\n'
+    echo "Copyright (c) 2017 by Contributors, under /usr/share/common-licenses/Apache-2.0"
     printf '\n======== NVIDIA CUDA runtime ========\n\n'
     echo "Plugins with device code hold NVIDIA's CUDA runtime, linked statically. It is distributed"
     echo "under the CUDA Toolkit's licence agreement: https://docs.nvidia.com/cuda/eula/"
@@ -55,9 +60,12 @@ print(next(file for file in files("nanobind") if file.name == "LICENSE").read_te
 
 command -v dpkg-query >/dev/null ||
   fail "the notices come from Debian's packages, so build the wheel on Debian or Ubuntu."
-"$python" -m pip wheel --disable-pip-version-check --no-deps --no-build-isolation \
-  -w "$work/built" "$@" .
-"$python" -m auditwheel repair -w "$work/repaired" "$work"/built/*.whl
+"${TARGET_PYTHON:-$python}" -m pip wheel --disable-pip-version-check --no-deps --no-build-isolation \
+  -w "$work/built" "$@" "${SOURCE:-.}"
+"$python" -m auditwheel repair --only-plat -w "$work/repaired" "$work"/built/*.whl
+# auditwheel's --plat knows only this machine's processor. The audit below checks the tag.
+[[ -z ${PLATFORM_TAG:-} ]] ||
+  "$python" -m wheel tags --remove --platform-tag "$PLATFORM_TAG" "$work"/repaired/*.whl
 "$python" -m wheel unpack -d "$work/unpacked" "$work"/repaired/*.whl
 tree=$(echo "$work"/unpacked/*)
 licences=$(echo "$tree"/*.dist-info)/licenses

@@ -22,6 +22,7 @@ struct PluginArgs {
   std::optional<std::string> gpu;
   std::optional<std::string> driver;
   std::optional<int> device;
+  std::optional<std::string> processor;
   bool foreign = false;
   Strings provided;
 };

@@ -23,8 +23,12 @@ class CommandLine {
     app_.add_flag("--json", json_, "Print JSON");
     app_.footer("Exit status: 0 for yes, 1 for no, 2 for bad usage.");
 
-    add_plugin_options(add("explain", "Show what would load and why; runs and builds nothing",
-                           [this] { return explain(plugin_, json_); }));
+    CLI::App& explain_command =
+        add("explain", "Show what would load and why; runs and builds nothing",
+            [this] { return explain(plugin_, json_); });
+    add_plugin_options(explain_command);
+    explain_command.add_option("--processor", plugin_.processor, "Simulate aarch64 or x86-64")
+        ->needs("--gpu");
     add_plugin_options(add("load", "Load a plugin, building it if need be, and list its ops",
                            [this] { return load(plugin_, json_); }));
 

@@ -105,7 +105,7 @@ Rejection check_file(const LibraryFacts& facts, const std::string& machine) {
   if (facts.defect) return facts.defect;
   if (facts.machine != machine) {
     return Judgement{Verdict::kWrongCpu,
-                     fmt::format("is built for {}, and this machine is {}", facts.machine, machine),
+                     fmt::format("is built for {}, and the machine is {}", facts.machine, machine),
                      fmt::format("Install the {} build.", machine)};
   }
   if (!facts.linkage.is_shared_library) {

@@ -8,7 +8,7 @@ find_package(archload 0.2.0 REQUIRED)
 archload_add_plugin(my_plugin SOURCES my_plugin.cu CPU ON)
 
 option(BUILD_TESTING "Build the tests" ON)
-if(BUILD_TESTING)
+if(BUILD_TESTING AND NOT CMAKE_CROSSCOMPILING)
   enable_testing()
   set(root "${PROJECT_BINARY_DIR}/lib/archload")
   add_executable(my_plugin_test tests/swish_test.cc)

@@ -32,11 +32,11 @@ class Author : public testing::Test {
 
   Result configure(const std::string& project, bool with_nvcc) const {
     const std::string define = "-DCMAKE_";
-    return run(
-        {ARCHLOAD_TEST_CMAKE, "-S", project, "-B", build, "-G", ARCHLOAD_TEST_GENERATOR,
-         define + "PREFIX_PATH=" + ARCHLOAD_TEST_BUILD_DIR,
-         define + "CXX_COMPILER=" + ARCHLOAD_TEST_CXX_COMPILER,
-         with_nvcc ? define + "CUDA_COMPILER=" + ARCHLOAD_TEST_NVCC : "-DARCHLOAD_CUDA=OFF"});
+    return run({ARCHLOAD_TEST_CMAKE, "-S", project, "-B", build, "-G", ARCHLOAD_TEST_GENERATOR,
+                define + "PREFIX_PATH=" + ARCHLOAD_TEST_BUILD_DIR,
+                define + "CXX_COMPILER=" + ARCHLOAD_TEST_CXX_COMPILER,
+                with_nvcc ? define + "CUDA_COMPILER=" + ARCHLOAD_TEST_NVCC : "-DARCHLOAD_CUDA=OFF"},
+               {environment});
   }
 
   testing::AssertionResult builds(const std::string& project, bool with_nvcc) const {

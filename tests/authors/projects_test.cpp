@@ -105,6 +105,29 @@ TEST_F(Author, ThePluginInCNeedsNoCxx) {
   EXPECT_MENTIONS(archload({"verify", "c_plugin", "--root", root}).out, "axpy(y=f32[1000]");
 }
 
+TEST_F(Author, APluginIsCrossBuiltAndExplainedForArm) {
+  const std::string compiler = "/usr/bin/aarch64-linux-gnu-gcc";
+  if (!exists(compiler)) GTEST_SKIP() << "needs " << compiler;
+  environment["CMAKE_TOOLCHAIN_FILE"] =
+      write_file(dir / "arm.cmake",
+                 "set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_SYSTEM_PROCESSOR aarch64)\n"
+                 "set(CMAKE_C_COMPILER " +
+                     compiler + ")\n");
+  ASSERT_TRUE(builds(kExamples + std::string("/c_plugin"), false));
+  for (const std::string kind : {"--precise", "--foreign"}) {
+    const auto explain = [&](const std::string& processor) {
+      return archload(
+          {"explain", "c_plugin", kind, "--root", root, "--gpu", "cpu", "--processor", processor});
+    };
+    const Result arm = explain("ARM64");
+    EXPECT_EQ(arm.status, 0) << arm.all();
+    const Result x86 = explain("x86_64");
+    EXPECT_EQ(x86.status, 1);
+    EXPECT_MENTIONS(x86.out, "is built for aarch64, and the machine is x86-64");
+    EXPECT_MENTIONS(arm.out + x86.out, "Judged for");
+  }
+}
+
 TEST(Guide, ShowsOnlyCodeThatTheseTestsBuild) {
   std::string built;
   for (const std::string folder : {"/examples/linalg/", "/examples/c_plugin/",

@@ -2,7 +2,7 @@
 add_compile_options(-Wno-missing-field-initializers)
 
 file(GLOB host_test_sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER host_test_sources EXCLUDE REGEX "/(threads|call_path|applications)_test.cpp$")
+list(FILTER host_test_sources EXCLUDE REGEX "/(arm|threads|call_path|applications)_test.cpp$")
 archload_add_test(host_tests SOURCES ${host_test_sources} ../fuzz/properties.cpp
   LIBRARIES archload::archload archload_core ${CMAKE_DL_LIBS}
   DEPENDS test_ops test_ops_shared returning_ops)
@@ -14,6 +14,8 @@ archload_add_test(thread_tests NO_COMMAND SOURCES threads_test.cpp
   LIBRARIES archload::archload DEPENDS test_ops)
 
 if(NOT ARCHLOAD_SANITIZE)
+  archload_add_test(arm_tests NO_COMMAND SOURCES arm_test.cpp
+    LIBRARIES archload::archload ${CMAKE_DL_LIBS} DEPENDS test_ops)
   archload_add_test(call_path_tests SOURCES call_path_test.cpp
     LIBRARIES archload::archload ${CMAKE_DL_LIBS} DEPENDS test_ops)
 endif()

@@ -58,6 +58,8 @@ TEST(Command, BadUsageIsStatusTwo) {
       {{"explain", "demo", "--gpu", "radeon"}, "'radeon'"},
       {{"explain", "demo", "--gpu", "sm90", "--driver", "new"}, "'new'"},
       {{"explain", "demo", "--gpu", "sm90", "--device", "0"}, "excludes"},
+      {{"explain", "demo", "--gpu", "sm90", "--processor", "grace"}, "aarch64 or x86-64"},
+      {{"explain", "demo", "--processor", "aarch64"}, "--gpu"},
       {{"explain", "demo", "--variant", "fast"}, "'fast'"},
       {{"load", "demo", "--foreign"}, "explain --foreign"},
       {{"find", "a/b"}, "'a/b'"},

@@ -188,7 +188,10 @@ RunOptions seeing_etc_of(const std::string& image) {
       return strcmp(path, "/etc/ld.so.cache") == 0 ? IMAGE "/etc/ld.so.cache" : path;
     }
     int open(const char* path, int flags, ...) { return openat(AT_FDCWD, shown(path), flags, 0600); }
-    int stat(const char* path, struct stat* to) { return fstatat(AT_FDCWD, shown(path), to, 0); })";
+    int stat(const char* path, struct stat* to) { return fstatat(AT_FDCWD, shown(path), to, 0); }
+    // What a program calls before glibc 2.33.
+    int __xstat(int abi, const char* path, struct stat* to) { return stat(path, to); }
+  )";
   return {{{"LD_PRELOAD", build_library(image + "/show.so", source)},
            {"LD_LIBRARY_PATH", ""},
            {"ASAN_OPTIONS", "verify_asan_link_order=0"}}};
@@ -206,9 +209,10 @@ TEST(Driver, ItIsTheOneThatTheLoaderWouldTake) {
     write_file(image + "/etc/ld.so.conf", dir / first + "\n" + dir / second + "\n");
   };
   const auto found = [&] { return run_archload({"find", "driver"}, options).first_line(); };
+  const std::string ldconfig = get_variable("QEMU_LD_PREFIX").value_or("") + "/sbin/ldconfig";
   for (const auto& [first, second] : {std::pair{"compat", "host"}, {"host", "compat"}}) {
     list(first, second);
-    ASSERT_EQ(run({"/sbin/ldconfig", "-X", "-r", image}).status, 0);
+    ASSERT_EQ(run({ldconfig, "-X", "-r", image}).status, 0);
     EXPECT_EQ(found(), dir / first + "/libcuda.so.1 (found via system)");
     list(second, first);  // which the loader knows nothing of until ldconfig runs
     EXPECT_EQ(found(), dir / first + "/libcuda.so.1 (found via system)");

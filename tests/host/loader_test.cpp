@@ -45,10 +45,10 @@ TEST_F(Loader, AFolderStandsForItsSubfoldersInTheLoadersOwnOrder) {
                             {"LD_PRELOAD", "libtuned.so"},
                             {"LD_TRACE_LOADED_OBJECTS", "1"}}};
   for (const std::string& folder : host::os::folders_searched_in(dir / "libs")) {
-    EXPECT_MENTIONS(run({"/bin/sh"}, tracing).out, "=> " + folder + "/libtuned.so");
+    EXPECT_MENTIONS(run_archload({"--version"}, tracing).out, "=> " + folder + "/libtuned.so");
     remove_all(folder + "/libtuned.so");
   }
-  EXPECT_OMITS(run({"/bin/sh"}, tracing).out, "libtuned.so");
+  EXPECT_OMITS(run_archload({"--version"}, tracing).out, "libtuned.so");
 }
 
 TEST_F(Loader, TheCopyThatIsCheckedIsTheOneThatTheLoaderTakes) {

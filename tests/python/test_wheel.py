@@ -78,8 +78,17 @@ def test_it_has_a_notice_for_each_library_that_it_bundles(wheel):
     (name,) = [name for name in archive.namelist() if name.endswith("THIRD-PARTY-NOTICES.txt")]
     titles = " ".join(re.findall(r"^======== (.*) ========$", archive.read(name).decode(), re.M))
     bundled = re.findall(r"archload\.libs/lib([a-z]+)", " ".join(archive.namelist()))
-    assert {"zip", "zstd"} <= set(bundled)
-    for work in [*bundled, "cli11", "nlohmann", "xxhash", "nanobind"]:
+    for work in [
+        *bundled,
+        "zip",
+        "zstd",
+        "ssl",
+        "cli11",
+        "nlohmann",
+        "xxhash",
+        "nanobind",
+        "DLPack",
+    ]:
         assert {"crypto": "ssl"}.get(work, work) in titles
 
 

@@ -38,6 +38,7 @@ constexpr const char* kDriverFolders[] = {"usr/local/nvidia/lib64",
                                           "usr/lib/*-linux-gnu/nvidia/current",
                                           "usr/lib/*-linux-gnu/nvidia",
                                           "usr/lib/*-linux-gnu/tegra",
+                                          "opt/nvidia/l4t-gpu-libs/*",
                                           ".singularity.d/libs"};
 
 constexpr const char* kCompatLayouts[] = {"compat", "compat/lib.real", "cuda-compat"};

@@ -119,6 +119,8 @@ class WatchedGroup {
                       relay.writing.number(), kOurGroup);
     leader_ = spawn({"/bin/sh", "-c", "read line || kill -s KILL 0"}, {}, relay.reading.number(),
                     kNullDevice, kNewGroup);
+    // Under qemu, posix_spawn can return before the child has made its group.
+    setpgid(leader_, leader_);
   }
   ~WatchedGroup() {
     if (lifeline_.writing.number() >= 0) end();
