@@ -20,6 +20,7 @@ class Config {
     const toml::value* table = &whole;
     for (const char* key : {"tool", "archload", "audit"}) {
       if (!table->is_table()) return false;
+      if (key == std::string_view("archload")) refuse_misspelt_tool(*table);
       if (key == std::string_view("audit")) require_known_keys(*table, "tool.archload", {key});
       if (!table->contains(key)) return false;
       table = &table->at(key);
@@ -83,9 +84,21 @@ class Config {
     for (const auto& [key, value] : table.as_table()) {
       if (contains(known, key)) continue;
       const std::string meant = closest_spelling(key, known);
-      refuse(fmt::format(
-          "has {} in [{}], which is no option. {}", in_quotes(key), name,
-          meant.empty() ? "There are " + join(known, ", ") + "." : "Did you mean " + meant + "?"));
+      const std::string listed = known.size() == 1
+                                     ? fmt::format("Options go in [{}.{}].", name, known[0])
+                                     : "There are " + join(known, ", ") + ".";
+      refuse(fmt::format("has {} in [{}], which is no option. {}", in_quotes(key), name,
+                         meant.empty() ? listed : "Did you mean " + meant + "?"));
+    }
+  }
+
+  // The gate would otherwise demand nothing, and pass.
+  void refuse_misspelt_tool(const toml::value& tools) const {
+    for (const auto& [name, table] : tools.as_table()) {
+      if (name != "archload" && !closest_spelling(name, {"archload"}).empty() && table.is_table() &&
+          table.contains("audit")) {
+        refuse(fmt::format("has [tool.{}.audit]. Did you mean archload?", printable(name)));
+      }
     }
   }
 

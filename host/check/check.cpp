@@ -144,8 +144,8 @@ std::string describe_cause(const Outcome& outcome) {
 }  // namespace
 
 Check run_check(const CheckOptions& options) {
-  const Environment environment = find_environment(options.path);
   const std::vector<Machine> machines = machines_for(options);
+  const Environment environment = find_environment(options.path);
   Check check{environment.folders[0], {}, {}, {}};
   std::vector<Version> gpus;
   for (const Machine& machine : machines) {

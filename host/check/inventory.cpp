@@ -30,10 +30,12 @@ class Walk {
     return os::path_below(environment_.folders[0], path).value_or(path);
   }
 
-  // Caches, link-time stubs, the kernel's folders, and conda's other environments.
+  // Caches, link-time stubs, the kernel's folders, and other environments.
   bool holds_nothing_installed(const std::string& parent, const std::string& name,
                                uint64_t depth) const {
     if (contains(Strings{"__pycache__", ".cache", ".git", "stubs"}, name)) return true;
+    if (is_venv_ && os::is_file(os::join_path(os::join_path(parent, name), "pyvenv.cfg")))
+      return true;
     if (depth == 0 && environment_.is_image)
       return name == "proc" || name == "sys" || name == "dev";
     return (name == "pkgs" || (name == "envs" && depth == 0)) &&
@@ -120,6 +122,7 @@ class Walk {
   }
 
   const Environment& environment_;
+  const bool is_venv_ = os::is_file(os::join_path(environment_.folders[0], "pyvenv.cfg"));
   const std::vector<Version>& gpus_;
   Inventory inventory_;
   std::map<std::string, std::string> read_by_link_;

@@ -31,6 +31,9 @@ bool audit_one(const std::string& path, const AuditOptions& options, Json* json)
     json->update(whole_json(audit));
   } else {
     print_audit(audit);
+    if (!options.require.empty() && !has_error(audit.problems)) {
+      print_line("Passes the gate for {}", join(options.require, " and "));
+    }
   }
   return !has_error(audit.problems);
 }

@@ -54,11 +54,11 @@ Strings write_project(std::span<const TemplateFile> project, const std::string& 
 }  // namespace
 
 int new_plugin(const std::string& name, bool with_triton, bool json) {
-  require_plugin_name(name);
   if (!is_identifier(name) || name.front() == '_' || name.back() == '_') {
     fail(ARCHLOAD_INVALID_ARGUMENT,
          "{} cannot name a new plugin, as it must also name a Python package of its own. Start "
-         "with a letter, end with a letter or digit, and write '_' for '-'.",
+         "with a letter, end with a letter or digit, and write '_' for '-'. The project is made in "
+         "the working directory.",
          in_quotes(name));
   }
   if (contains(split(kTakenNames, " "), name)) {

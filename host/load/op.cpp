@@ -81,7 +81,7 @@ archload_device Op::device_of(const archload_value* args, size_t count,
   }
   const archload_tensor* first = find_tensor(args, count, [](const auto&) { return true; });
   if (first == nullptr || first->device.type == ARCHLOAD_DEVICE_ANY) {
-    reject("has no tensor to take the device from. Name the device");
+    reject("got no tensor to take the device from. Name the device, or pass tensors");
   }
   if (!is_served(first->device)) {
     reject(fmt::format("its first tensor is on {}, which is neither the CPU nor CUDA",

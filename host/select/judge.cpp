@@ -120,7 +120,7 @@ Rejection check_gpu_code(const LibraryFacts& facts, const DeviceCode& code, cons
   const std::string gpu = target.short_text();
   if (facts.manifest && !facts.manifest->cuda && code.containers.empty()) {
     return Judgement{Verdict::kNoImage, "was built without CUDA, and has CPU code only",
-                     "Rebuild it where nvcc is installed."};
+                     fmt::format("Install or build a variant for {}, which takes nvcc.", gpu)};
   }
   const bool unserved = coverage_of(code, *target.gpu, target.driver) == Coverage::kNone;
   const Image* image = unserved ? deciding_image(code, *target.gpu, Service::kAny) : nullptr;

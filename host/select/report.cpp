@@ -11,10 +11,11 @@ namespace {
 // says more than one that was meant for another, or a stranger of the same name.
 int unlikeliness(const Candidate& candidate) {
   const Verdict verdict = candidate.judgement.verdict;
-  if (candidate.tier == Tier::kSystem && verdict == Verdict::kNotAPlugin) return 5;
-  if (candidate.tier == Tier::kRescue) return 4;
-  if (candidate.excluded()) return verdict == Verdict::kNotTried ? 3 : 2;
-  return verdict == Verdict::kNoImage ? 1 : 0;
+  if (candidate.tier == Tier::kSystem && verdict == Verdict::kNotAPlugin) return 6;
+  if (candidate.tier == Tier::kRescue) return 5;
+  if (verdict == Verdict::kMissingOp) return 1;
+  if (candidate.excluded()) return verdict == Verdict::kNotTried ? 4 : 3;
+  return verdict == Verdict::kNoImage ? 2 : 0;
 }
 
 const Candidate& likeliest_cause(const std::vector<Candidate>& candidates) {

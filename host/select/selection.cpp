@@ -19,7 +19,8 @@ std::optional<Judgement> ruled_out(const Candidate& candidate, const Report& rep
   // A forced variant and a list of sources are already as exact as a choice can be.
   const bool named = !report.forced_variant.empty() || !request.sources.files.empty();
   if (request.strict && candidate.tier != Tier::kArch && !named) {
-    return Judgement{Verdict::kNotTried, "is outside the arch tier, and strict mode is on",
+    const char* what = candidate.tier == Tier::kSource ? "source" : "outside the arch tier";
+    return Judgement{Verdict::kNotTried, fmt::format("is {}, and strict mode is on", what),
                      fmt::format("Install a variant for {}, or turn strict mode off.",
                                  report.target.short_text())};
   }

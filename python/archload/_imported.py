@@ -14,4 +14,7 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> "Any":
     if name.startswith("_"):
         raise AttributeError(name)
-    return sys.modules.get(name)
+    module = sys.modules.get(name)
+    if module is not None:
+        globals()[name] = module  # so that compiled code's guards need not call this
+    return module

@@ -66,6 +66,14 @@ TEST_F(Check, GivesALineForEachPackageWithDeviceCode) {
             "portable: compiles at first use;");
 }
 
+TEST_F(Check, AnEnvironmentInsideThisOneIsNotPartOfIt) {
+  install("ops", {{"sass 90"}});
+  write_file(env / "inner/pyvenv.cfg", "");
+  build_library(env / "inner/lib/libold.so", device_code_source({{"sass 80"}}));
+  EXPECT_EQ(verdicts({"--gpu", "H100"}), "ops: runs;");
+  EXPECT_MENTIONS(run_archload({"check", "--gpu", "RTX", "5090"}).err, "'RTX'");
+}
+
 TEST_F(Check, WithNoArgumentsJudgesThisEnvironmentOnThisMachine) {
   install("ops", {{"sass 90", "ptx 90 isa 8.0"}});
   install("newer", {{"sass 90 isa 1.8"}});

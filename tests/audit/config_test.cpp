@@ -25,6 +25,7 @@ TEST_F(Config, HoldsAGateWithExceptionsForSingleModules) {
                   "flash_mla does not serve sm80");
   EXPECT_MENTIONS(with(general + hopper).out, "ops does not serve sm80");
   EXPECT_EQ(with(general, {"--require", "sm90"}).status, 0);
+  EXPECT_MENTIONS(with(general, {"--require", "sm90"}).out, "Passes the gate for sm90");
   EXPECT_MENTIONS(with(general, {"--no-config"}).out, "missing-library");
   EXPECT_MENTIONS(with("modules.flash_mla.require = 'B200'").out, "flash_mla does not serve sm100");
   EXPECT_MENTIONS(with("modules.gone.require = 'B200'").out, "no module has that name");
@@ -34,15 +35,18 @@ TEST_F(Config, HoldsAGateWithExceptionsForSingleModules) {
 
 TEST_F(Config, ASlipIsRefusedAndNeverPassedOver) {
   foreign(root / "ops.so", {"sass 90"});
-  for (const auto& [table, why] : Environment{{"requires = '9.0'", "Did you mean require?"},
-                                              {"allow_partial = true", "allow-partial?"},
-                                              {"driver = 12.10", "in quotes"},
-                                              {"kernels = 'yes'", "true or false"},
-                                              {"modules.ops.exclude = 'x'", "no option"},
-                                              {"[tool.archload.audits]", "Did you mean audit?"},
-                                              {"require = ''", "incomplete"},
-                                              {"require = [", "not valid TOML"},
-                                              {"a = " + std::string(9999, '['), "too deeply"}}) {
+  for (const auto& [table, why] :
+       Environment{{"requires = '9.0'", "Did you mean require?"},
+                   {"allow_partial = true", "allow-partial?"},
+                   {"driver = 12.10", "in quotes"},
+                   {"kernels = 'yes'", "true or false"},
+                   {"modules.ops.exclude = 'x'", "no option"},
+                   {"[tool.archload.audits]", "Did you mean audit?"},
+                   {"[tool.archlaod.audit]", "Did you mean archload?"},
+                   {"[tool.archload.driver]", "go in [tool.archload.audit]"},
+                   {"require = ''", "incomplete"},
+                   {"require = [", "not valid TOML"},
+                   {"a = " + std::string(9999, '['), "too deeply"}}) {
     const Result result = with(table);
     EXPECT_EQ(result.status, 2) << table;
     EXPECT_MENTIONS(result.err, why);

@@ -140,6 +140,15 @@ TEST(Choosing, ASchemaMayGrowButNotContradictTheVariantInUse) {
   EXPECT_EQ(chosen_in(dir, report), "sm100/demo.so");
 }
 
+TEST(Choosing, ARequiredOpIsBlamedBeforeAVariantForOtherDevices) {
+  const TempDir dir;
+  FakePlugin{.cpu = false}.build(dir / "sm100/demo.so");
+  FakePlugin{}.build(dir / "generic/demo.so");
+  const Error error =
+      error_of([&] { open("demo", rooted(dir.path(), {.required_ops = {"typo"}})).load(cpu()); });
+  EXPECT_MENTIONS(first_line(error.what()), "lacks the required op typo");
+}
+
 TEST(Choosing, AFallbackThatLacksAnOpKeepsTheFirstFailureInView) {
   const TempDir dir;
   write_file(dir / "sm100/demo.so", "");
