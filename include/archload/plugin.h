@@ -151,8 +151,8 @@ ARCHLOAD_EXPORT_ const archload_plugin_table* archload_plugin_entry(uint32_t hos
 #define ARCHLOAD_DECLARE_OP(variable, schema) \
   ARCHLOAD_IN_MANIFEST static const char variable[] = "op=" schema
 
-/* Says more of an op, in the file that declares it. All three are strings; docs/reference/abi.md lists the
- * keys. */
+/* Says more of an op, in the file that declares it. All three are strings; docs/reference/abi.md
+ * lists the keys. */
 #define ARCHLOAD_DECLARE(variable, key, op, value) \
   ARCHLOAD_IN_MANIFEST static const char variable[] = key "=" op ":" value
 /* As ARCHLOAD_RETURNS in C++. */
