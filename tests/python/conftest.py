@@ -15,6 +15,8 @@ else:
 for name in list(os.environ):
     if name.startswith("ARCHLOAD_") and not name.startswith("ARCHLOAD_TEST_"):
         del os.environ[name]
+# Inductor would spend 20 s of each process on trying which vector instructions compile.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
 
 
 @pytest.fixture(autouse=True)
