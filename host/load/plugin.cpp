@@ -153,17 +153,18 @@ void Plugin::for_each_compiled(Visit visit) const {
   });
 }
 
-archload_device Plugin::device_to_build_for() {
+std::pair<archload_device, Report> Plugin::device_to_build_for() {
   const archload_device usual{ARCHLOAD_DEVICE_ANY, 0};
-  const auto is_served = [&](archload_device device) {
-    return outcome(device, Ask::kWithoutInitIfCertain).chosen() != nullptr;
-  };
-  return !is_served(usual) && is_served(cpu()) ? cpu() : usual;
+  Report report = outcome(usual, Ask::kWithoutInitIfCertain);
+  if (report.chosen() == nullptr) {
+    Report on_cpu = outcome(cpu(), Ask::kWithoutInitIfCertain);
+    if (on_cpu.chosen() != nullptr) return {cpu(), std::move(on_cpu)};
+  }
+  return {usual, std::move(report)};
 }
 
 const Loaded* Plugin::load_if_from_source() {
-  const archload_device device = device_to_build_for();
-  const Report report = outcome(device, Ask::kWithoutInitIfCertain);
+  const auto [device, report] = device_to_build_for();
   const bool builds = report.chosen() != nullptr && report.in_use().back()->tier == Tier::kSource;
   return builds ? &load(device) : nullptr;
 }
@@ -172,7 +173,7 @@ std::vector<Schema> Plugin::declared_ops() {
   std::vector<Schema> ops;
   for_each_compiled(
       [&](const Candidate&, const Manifest& manifest) { merge_ops(ops, manifest.ops); });
-  if (ops.empty()) return load(device_to_build_for()).ops();
+  if (ops.empty()) return load(device_to_build_for().first).ops();
   const auto names_more_ops = [&](const std::string& source) {
     return std::ranges::any_of(ops_in_source(source),
                                [&](const auto& name) { return find_op(ops, name) == nullptr; });
@@ -190,7 +191,7 @@ std::string Plugin::fingerprint() {
   });
   const bool may_search_source = request_.jit && request_.sources.files.empty();
   const Strings sources = may_search_source ? sources_under_roots(request_) : Strings{};
-  const Loaded* built = parts.empty()     ? &load(device_to_build_for())
+  const Loaded* built = parts.empty()     ? &load(device_to_build_for().first)
                         : sources.empty() ? nullptr
                                           : load_if_from_source();
   // Only a build tells which headers count. The text stands for what other devices would build.

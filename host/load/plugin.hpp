@@ -62,8 +62,8 @@ class Plugin {
   void for_each_compiled(Visit visit) const;
   // The default device's load, if that builds source.
   const Loaded* load_if_from_source();
-  // The first GPU, or the CPU for a plugin that serves only that.
-  archload_device device_to_build_for();
+  // The first GPU, or the CPU for a plugin that serves only that, with what it would get.
+  std::pair<archload_device, Report> device_to_build_for();
   std::vector<Schema> schemas_in_use() const;
   Report no_such_device(const HostError& error) const;
   void warn_once(const Report& report);
