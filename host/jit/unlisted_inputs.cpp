@@ -11,12 +11,6 @@ namespace {
 
 constexpr uint64_t kLargestScript = 256 << 10;
 
-std::string small_text_of(const std::string& path) try {
-  return os::read_file(path, kLargestScript);
-} catch (const os::UnreadableFile&) {
-  return "";
-}
-
 // Each "name" and <name> of a line.
 Strings enclosed_names(std::string_view line) {
   Strings names;
@@ -42,7 +36,7 @@ void add_named_files(const std::string& text, Strings& files) {
     const std::string file = word.substr(word.starts_with('@') ? 1 : 0);
     if (contains(files, file) || !os::is_file(file)) continue;
     files.push_back(file);
-    if (is_response) add_named_files(small_text_of(file), files);
+    if (is_response) add_named_files(os::read_file_or_nothing(file, kLargestScript), files);
   }
 }
 
@@ -63,7 +57,7 @@ Strings programs_meant_by(std::string word, const std::string& script) {
 }
 
 void add_programs_behind(const std::string& program, Strings& programs) {
-  const std::string script = small_text_of(program);
+  const std::string script = os::read_file_or_nothing(program, kLargestScript);
   if (!script.starts_with("#!")) return;
   // Without its braces, "${CC}/x" is "$CC/x".
   const std::string text = replace_all(replace_all(script, "${", "$"), "}/", "/");

@@ -98,4 +98,13 @@ bool same_content(const std::string& first, const std::string& second);
 // Throws UnreadableFile, also for a file above `limit` bytes.
 std::string read_file(const std::string& path, uint64_t limit);
 
+// For a file that is only searched for hints. Empty if it is too large or cannot be read.
+inline std::string read_file_or_nothing(const std::string& path, uint64_t limit) {
+  try {
+    return read_file(path, limit);
+  } catch (const UnreadableFile&) {
+    return "";
+  }
+}
+
 }  // namespace archload::host::os

@@ -8,12 +8,6 @@ namespace {
 
 constexpr uint64_t kLargestSource = 16 << 20;
 
-std::string text_of_source(const std::string& file) try {
-  return os::read_file(file, kLargestSource);
-} catch (const os::UnreadableFile&) {
-  return "";
-}
-
 // An argument ends at a bracket too, which cuts a schema down to its op's name.
 void add_arguments(std::string_view code, std::string_view macro, bool second, Strings& names) {
   for (size_t at = code.find(macro); at != code.npos; at = code.find(macro, at + 1)) {
@@ -32,7 +26,7 @@ Strings names_given_to(std::string_view cxx_macro, std::string_view c_macro,
                        const std::string& candidate) {
   Strings names;
   for (const std::string& file : files_of_source(candidate)) {
-    const std::string code = text_of_source(file);
+    const std::string code = os::read_file_or_nothing(file, kLargestSource);
     add_arguments(code, cxx_macro, false, names);
     add_arguments(code, c_macro, true, names);
   }
