@@ -166,13 +166,15 @@ def main(options: argparse.Namespace, work: Path) -> None:
         every = lab.install("every", "sm*", "other")
         lacking = lab.python(lab.install("lacking"), "-c", FIRST_KERNEL % options.device)
         say("split, without packs:\n" + lacking.stderr)
-        lab.compare_imports(every)
         jobs |= {
             "split, own packs": pool.submit(lab.results, lab.install("own", options.gpu)),
             "split, all packs": pool.submit(lab.results, every),
             "split, merged": pool.submit(lab.results, every, LD_PRELOAD=work / "several.so"),
             "split, forked": pool.submit(lab.results, every, "--forked"),
-            "split, eager": pool.submit(lab.results, every, CUDA_MODULE_LOADING="EAGER"),
+            # Else both the original and this would spend minutes on PTX that no case uses.
+            "split, eager": pool.submit(
+                lab.results, every, CUDA_MODULE_LOADING="EAGER", CUDA_DISABLE_PTX_JIT=1
+            ),
         }
         expected, remarks = jobs["original"].result()
         if not expected:
@@ -188,6 +190,7 @@ def main(options: argparse.Namespace, work: Path) -> None:
             same = len(expected) - len(wrong)
             say(f"{name}: {same} of {len(expected)} the same {list(wrong.items())[:4]}")
             print(remarks)
+    lab.compare_imports(every)
 
 
 if __name__ == "__main__":
@@ -195,6 +198,6 @@ if __name__ == "__main__":
     parser.add_argument("--archload", default="archload")
     parser.add_argument("--gpu", default="sm90", help="this machine's")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--rounds", type=int, default=9, help="of the imports")
+    parser.add_argument("--rounds", type=int, default=15, help="of the imports")
     with tempfile.TemporaryDirectory() as folder:
         main(parser.parse_args(), Path(folder))

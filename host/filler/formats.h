@@ -69,6 +69,8 @@ typedef struct {
 static inline void add_to_checksum(Checksum* checksum, const char* bytes, uint64_t size) {
   Checksum local = *checksum;
   for (uint64_t at = 0; at < size; at += kChecksumBlock) {
+    /* The processor reads ahead only within a page. */
+    if (size - at > 4096) __builtin_prefetch(bytes + at + 4096);
     for (int lane = 0; lane < 4; ++lane) {
       local.sums[lane] += word_at(bytes + at + lane * 8);
       local.weighted[lane] += local.sums[lane];
