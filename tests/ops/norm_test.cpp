@@ -114,6 +114,9 @@ TEST_P(Meaning, NormOfEnoughShortRowsToFillAGpu) {
   for (const int64_t width : {520, 896}) {
     check(make("rmsnorm", kBFloat16, {backend().on_gpu ? 4099 : 3}, width));
   }
+  for (const int64_t width : {264, 512}) {
+    check(make("fused_add_rmsnorm", kBFloat16, {backend().on_gpu ? 8195 : 3}, width));
+  }
 }
 
 TEST_P(Meaning, NormSquaresInFp32) {

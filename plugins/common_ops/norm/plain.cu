@@ -19,6 +19,7 @@ struct Arguments {
   float weight_offset;
   float inverse_width;
   float eps;
+  uint32_t block_rows;
   UsualCoding scales;  // from the last row
 };
 
@@ -62,7 +63,7 @@ __global__ void __launch_bounds__(largest_block(kThreads),
   using Out = typename P::Out;
   constexpr bool kInPlace = P::kAdd && std::is_same_v<In, Out>;
   constexpr bool kNarrow = kThreads <= kWarpSize;
-  const int32_t number = kNarrow ? blockIdx.x * blockDim.y + threadIdx.y : blockIdx.x;
+  const int32_t number = kNarrow ? blockIdx.x * arguments.block_rows + threadIdx.y : blockIdx.x;
   const bool has_row = !kNarrow || number < arguments.rows;
   const uint32_t first = threadIdx.x * kPackSize<In>;
   const GroupCoding coding = arguments.scales;
@@ -94,7 +95,12 @@ __global__ void __launch_bounds__(largest_block(kThreads),
   for_each([&](auto& piece, uint32_t column, bool exists) {
     if (exists && P::kNorm) piece.weights[0].load(row.weight + column, arguments.lasting_hint);
   });
-  arguments.overlap.await_earlier_kernels_and_hold_next();
+  // Short rows, and those that are written in place, gain more from the next kernel's early start.
+  if constexpr (kThreads * kPacks <= 128 || kInPlace) {
+    arguments.overlap.await_earlier_kernels();
+  } else {
+    arguments.overlap.await_earlier_kernels_and_hold_next();
+  }
 
   for_each([&](auto& piece, uint32_t column, bool exists) {
     if (exists) piece.input.load(row.input + column, arguments.input_hint);
@@ -166,17 +172,19 @@ bool try_run(const NormProblem& problem, const Launch& launch) {
                             problem.weight_offset,
                             1.0F / shape.width,
                             problem.eps,
+                            uint32_t(rows),
                             UsualCoding(scales)});
     return true;
   };
   if constexpr (kHasNarrow) {
     if (packs <= 16) return start(plain_kernel<P, 16, 1>, 16, 1);
     if (packs <= 32) return start(plain_kernel<P, 32, 1>, 32, 1);
+    // With half the threads, many rows leave room for the next kernel to start.
+    constexpr int kFewThreads = P::kAdd ? 16 : 32;
+    if (packs > 2 * kFewThreads && packs <= 4 * kFewThreads &&
+        !launch.tuning().is_light(shape.count * packs))
+      return start(plain_kernel<P, kFewThreads, 4>, kFewThreads, 4);
     if (packs <= 64) return start(plain_kernel<P, 32, 2>, 32, 2);
-    if constexpr (!P::kAdd) {
-      if (packs <= 128 && !launch.tuning().is_light(shape.count * packs))
-        return start(plain_kernel<P, 32, 4>, 32, 4);
-    }
   }
   const int threads = ceil_div(packs, 2 * kWarpSize) * kWarpSize;
   if (packs <= 128)
