@@ -261,6 +261,7 @@ TEST_P(Meaning, SampleWithSettingsPerRow) {
   for (const auto& [dtype, rows, width] : {std::tuple{kFloat32, 280, 1500},
                                            {kBFloat16, 35, 32000},
                                            {kFloat16, 12, 50257},
+                                           {kFloat32, backend().on_gpu ? 32 : 2, 65536},
                                            {kFloat32, 3, 262144}}) {
     Instance instance = sample_with_all_settings(dtype, rows, width);
     check(instance);

@@ -21,9 +21,8 @@ __global__ void __launch_bounds__(kMaxBlock, 1) greedy_kernel(const Arguments ar
   const uint32_t blocks = 1U << arguments.block_bits;
   const uint32_t row = blockIdx.x >> arguments.block_bits;
   const uint32_t rank = blockIdx.x & (blocks - 1);
-  const Row logits(arguments.rows, row, rank, arguments.block_bits, arguments.thread_bits,
-                   arguments.hint);
-  if (arguments.overlap.should_prefetch()) logits.prefetch();
+  const Row logits(arguments.rows, row, rank, blocks, arguments.thread_bits, arguments.hint);
+  if (arguments.overlap.should_prefetch()) logits.prefetch(0);
   arguments.overlap.await_earlier_kernels();
 
   const auto first = logits.start(0);

@@ -11,11 +11,11 @@ __device__ Choice own_largest(const Row& logits, typename Row::Batch first) {
   float top = -INFINITY;
   Pack<typename Row::Element> best;
   uint32_t place = 0;
-  logits.for_each_batch(first, [&](const auto& batch, uint32_t) {
+  logits.template for_each_batch<true>(first, [&](const auto& batch, uint32_t) {
 #pragma unroll
     for (int i = 0; i < Row::kPacks; ++i) {
-      if (!(batch.largest(i) > top)) continue;
-      top = batch.largest(i);
+      if (!(batch.tops[i] > top)) continue;
+      top = batch.tops[i];
       best = batch.packs[i];
       place = batch.first_column + i * batch.pack_columns;
     }

@@ -44,11 +44,13 @@ class Logits {
   using Element = T;
   static constexpr int kSize = kPackSize<T>;
   static constexpr int kPacks = 4;
+  static constexpr bool kIsPlain = kPlain;
 
   struct Batch {
     Pack<T> packs[kPacks];
     uint32_t first_column;  // wraps around before the row's start
     uint32_t pack_columns;  // from one pack to the next
+    float tops[kPacks];     // each pack's largest logit but for NaN, once it has arrived
 
     // Calls `visit(logit, column)` by rising column.
     template <class Visit>
@@ -60,48 +62,32 @@ class Logits {
       }
     }
 
-    // The same for the packs that have a logit from `floor` up, with one copy of a long `visit` for
-    // each place in a pack.
+    // The same for the packs that have a logit from `floor` up.
     template <class Visit>
     __device__ void for_each_near(float floor, Visit visit) const {
-      uint32_t wanted = 0;
 #pragma unroll
-      for (int i = 0; i < kPacks; ++i) wanted |= uint32_t{largest(i) >= floor} << i;
-#pragma unroll 1
-      for (; wanted != 0; wanted &= wanted - 1) {
-        const int i = __ffs(wanted) - 1;
-        Pack<T> pack = packs[0];
+      for (int i = 0; i < kPacks; ++i) {
+        if (!(tops[i] >= floor)) continue;
 #pragma unroll
-        for (int other = 1; other < kPacks; ++other) {
-          if (i == other) pack = packs[other];
-        }
-#pragma unroll
-        for (int j = 0; j < kSize; ++j) visit(pack[j], first_column + i * pack_columns + j);
+        for (int j = 0; j < kSize; ++j) visit(packs[i][j], first_column + i * pack_columns + j);
       }
     }
 
-    // Ignores NaN.
-    __device__ float largest(int pack) const {
-      float largest = packs[pack][0];
-#pragma unroll
-      for (int j = 1; j < kSize; ++j) largest = fmaxf(largest, packs[pack][j]);
-      return largest;
-    }
     __device__ float largest() const {
       float top = -INFINITY;
 #pragma unroll
-      for (int i = 0; i < kPacks; ++i) top = fmaxf(top, largest(i));
+      for (int i = 0; i < kPacks; ++i) top = fmaxf(top, tops[i]);
       return top;
     }
   };
 
-  // For the block of this rank among the 2^block_bits that share the row.
-  __device__ Logits(const LogitRows& rows, int64_t row, uint32_t rank, uint32_t block_bits,
+  // For the block of this rank among the `blocks` that share the row.
+  __device__ Logits(const LogitRows& rows, int64_t row, uint32_t rank, uint32_t blocks,
                     uint32_t thread_bits = kBlockBits, Hint hint = {})
       : width_(rows.width),
         minus_infinity_(rows.minus_infinity),
         whole_limit_(rows.whole_limit),
-        block_bits_(block_bits),
+        blocks_(blocks),
         hint_(hint) {
     const T* start = row_start<T>(rows.logits, {row, 0});
     skew_ = kPlain ? 0 : reinterpret_cast<uintptr_t>(start) % kPackBytes / sizeof(T);
@@ -109,29 +95,33 @@ class Logits {
     mask_ = kPlain || rows.bitmask.data == nullptr ? nullptr
                                                    : row_start<uint32_t>(rows.bitmask, {row, 0});
     first_ = first_place(rank, threadIdx.x);
-    step_ = kSize << (thread_bits + block_bits);
-    batches_ =
-        (((max(width_ + skew_, 1U) - 1) / (kPacks * kSize)) >> (thread_bits + block_bits)) + 1;
+    step_ = (kSize << thread_bits) * blocks;
+    batches_ = ((max(width_ + skew_, 1U) - 1) / (kPacks * kSize) >> thread_bits) / blocks + 1;
   }
 
   __device__ uint32_t batches() const { return batches_; }
 
-  __device__ void prefetch() const {
+  __device__ void prefetch(uint32_t number) const {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      if (is_whole(first_ + i * step_)) gpu::prefetch(origin_ + (first_ + i * step_));
+      const uint32_t place = first_ + (number * kPacks + i) * step_;
+      if (is_whole(place)) gpu::prefetch(origin_ + place);
     }
   }
 
-  // Calls `visit(batch, number)` for each batch, while the next one loads.
-  template <class Visit>
+  // Calls `visit(batch, number)` for each batch. The next one waits in registers, or in the L2
+  // cache for a caller that has none to spare.
+  template <bool kHasRegisters, class Visit>
   __device__ void for_each_batch(Batch batch, Visit visit) const {
 #pragma unroll 1
     for (uint32_t number = 0; number < batches_; ++number) {
+      const bool has_next = number + 1 < batches_;
       Batch next;
-      if (number + 1 < batches_) next = start(number + 1);
+      if (has_next && kHasRegisters) next = start(number + 1);
+      if (has_next && !kHasRegisters) prefetch(number + 1);
       visit(finish(batch), number);
-      batch = next;
+      if (!kHasRegisters && !has_next) return;
+      batch = kHasRegisters ? next : start(number + 1);
     }
   }
 
@@ -152,6 +142,9 @@ class Logits {
   __device__ uint32_t first_column(uint32_t rank, uint32_t thread, uint32_t turn) const {
     return first_place(rank, thread) + turn * step_ - skew_;
   }
+  __device__ uint32_t first_column_in_warp(uint32_t lane, uint32_t turn) const {
+    return first_ + (lane - threadIdx.x % kWarpSize) * kSize + turn * step_ - skew_;
+  }
   __device__ Pack<T> read_pack(uint32_t first_column) const {
     const Pack<T> pack = start_pack(first_column + skew_);
     return is_plain() ? pack : finish_pack(pack, first_column + skew_);
@@ -160,7 +153,7 @@ class Logits {
  private:
   // Warps of each block in turn, so that a run of likely tokens is spread over the blocks.
   __device__ uint32_t first_place(uint32_t rank, uint32_t thread) const {
-    return (((thread / kWarpSize << block_bits_) + rank) * kWarpSize + thread % kWarpSize) * kSize;
+    return ((thread / kWarpSize * blocks_ + rank) * kWarpSize + thread % kWarpSize) * kSize;
   }
 
   __device__ Pack<T> start_pack(uint32_t place) const {
@@ -190,10 +183,13 @@ class Logits {
   }
 
   __device__ Batch finish(Batch batch) const {
-    if (is_plain()) return batch;
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      batch.packs[i] = finish_pack(batch.packs[i], batch.first_column + skew_ + i * step_);
+      Pack<T>& pack = batch.packs[i];
+      if (!is_plain()) pack = finish_pack(pack, batch.first_column + skew_ + i * step_);
+      batch.tops[i] = pack[0];
+#pragma unroll
+      for (int j = 1; j < kSize; ++j) batch.tops[i] = fmaxf(batch.tops[i], pack[j]);
     }
     return batch;
   }
@@ -232,7 +228,7 @@ class Logits {
   uint32_t width_;
   uint32_t minus_infinity_;
   uint32_t whole_limit_;
-  uint32_t block_bits_;
+  uint32_t blocks_;
   Hint hint_;
   uint32_t skew_;
   uint32_t first_;

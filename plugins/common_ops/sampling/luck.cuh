@@ -19,13 +19,13 @@ class Luck {
   // Since -log(u) is at least 1 - u, the noise is at most -log(1 - u). This counts in bits.
   template <class Batch>
   __device__ void add(const Batch& batch, float largest, uint32_t chunk) {
-    float lift = -kMostLift;
-    batch.for_each([&](float logit, uint32_t column) {
-      lift = fmaxf(lift, fmaf(logit - largest, exponent_, -rough_log2(float(~hash_(column)))));
+    float lift = 0;
+    batch.for_each_near(-kFloatMax, [&](float logit, uint32_t column) {
+      lift = fmaxf(lift, fmaf(logit - largest, exponent_, -rough_log2(least_rest(column))));
     });
-    lift = fminf(lift, 0) + kMostLift;
-    reach_ = fmaxf(reach_, fmaf(lift, logit_per_bit_, largest));
-    const uint64_t steps = min(uint32_t(lift / kStep), 15U);
+    // A rest of 0 says too little of a score for a guess.
+    if (lift < INFINITY) reach_ = fmaxf(reach_, fmaf(lift, logit_per_bit_, largest));
+    const uint64_t steps = uint32_t(fminf(lift / kStep, 15));
     const uint64_t before = steps_of(chunk);
     if (steps > before) steps_ += (steps - before) << (4 * chunk);
   }
@@ -45,6 +45,10 @@ class Luck {
   static __device__ float rough_log2(float x) {
     asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
+  }
+  // 1 - u, less up to 2^-15. Putting u into a float's fraction is quicker than converting it.
+  __device__ float least_rest(uint32_t column) const {
+    return __saturatef((2 - 0x1p-16F) - float_from(bits_of(1) + (hash_.high_half(column) >> 9)));
   }
   __device__ uint32_t steps_of(uint32_t chunk) const { return steps_ >> (4 * chunk) & 15; }
 

@@ -49,16 +49,25 @@ class ColumnHash {
             position)) {}
 
   COMMON_OPS_INLINE uint32_t operator()(uint32_t column) const {
-    constexpr uint32_t kBytes = 16;
-    uint32_t hash = absorb(state_, column) ^ kBytes;
-    hash = (hash ^ (hash >> 16)) * 0x85ebca6bU;
-    hash = (hash ^ (hash >> 13)) * 0xc2b2ae35U;
+    const uint32_t hash = high_half(column);
     return hash ^ (hash >> 16);
+  }
+
+  // Only its high 16 bits are the hash's.
+  COMMON_OPS_INLINE uint32_t high_half(uint32_t column) const {
+    constexpr uint32_t kBytes = 16;
+    uint32_t hash = absorb(state_, column);
+    hash = (hash ^ (hash >> 16) ^ kBytes) * 0x85ebca6bU;
+    return (hash ^ (hash >> 13)) * 0xc2b2ae35U;
   }
 
  private:
   static COMMON_OPS_INLINE uint32_t rotated(uint32_t word, int bits) {
+#ifdef __CUDA_ARCH__
+    return __funnelshift_l(word, word, bits);  // nvcc misses the rotation of a product
+#else
     return (word << bits) | (word >> (32 - bits));
+#endif
   }
   static COMMON_OPS_INLINE uint32_t absorb(uint32_t state, uint32_t word) {
     return rotated(state ^ (rotated(word * 0xcc9e2d51U, 15) * 0x1b873593U), 13) * 5 + 0xe6546b64U;

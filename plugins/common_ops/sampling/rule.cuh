@@ -9,7 +9,9 @@ constexpr int32_t kUndecided = -2;
 
 struct Arguments {
   LogitRows rows;
-  uint32_t block_bits;
+  Divider<uint32_t> places;  // of a block: its row and its rank
+  uint32_t blocks;           // of a row
+  uint32_t block_bits;       // a shortlist takes only a power of two of them
   Overlap overlap;
   bool may_need_row_mass;  // for a shortlist
   float mass_unit;         // the largest token's mass, as large as lets a row's sum fit 63 bits

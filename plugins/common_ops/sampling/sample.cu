@@ -27,40 +27,43 @@ struct Shared {
   ChunkTops chunk_tops;
 };
 
-// The paths that follow are kept apart, so that their registers don't slow the shortlist down.
-
+// Kept apart, so that its registers don't slow the other paths down.
 template <class Row>
 __device__ __noinline__ int32_t find_largest(const Arguments& arguments, Shared& shared) {
-  const Row logits(arguments.rows, blockIdx.x >> arguments.block_bits, cluster::rank(),
-                   arguments.block_bits);
+  const auto [row, rank] = arguments.places.split(blockIdx.x);
+  const Row logits(arguments.rows, row, rank, arguments.blocks);
   const Choice mine = own_largest(logits, logits.start(0));
   const uint4 best =
-      Team(shared.team, cluster::size()).reduce(uint4{mine.key, mine.place}, [](uint4 words) {
+      Team(shared.team, arguments.blocks).reduce(uint4{mine.key, mine.place}, [](uint4 words) {
         const Choice best = warp_best({words.x, words.y});
         return uint4{best.key, best.place};
       });
   return token_of({best.x, best.y});
 }
 
-// Serves any settings. With no `block_bits`, the block reads the whole row alone.
+// Serves any settings. The row's first `blocks` take part: all of them, or one.
 template <class Row>
-__device__ __noinline__ int32_t draw_by_tries(const Arguments& arguments, Shared& shared,
-                                              float temperature, uint32_t block_bits) {
+__device__ int32_t draw_by_tries(const Arguments& arguments, Shared& shared, float temperature,
+                                 uint32_t blocks) {
   const Settings& settings = shared.settings;
   const float coldness = coldness_of(temperature);
-  const Row logits(arguments.rows, blockIdx.x >> arguments.block_bits, cluster::rank(), block_bits);
+  const auto [row, rank] = arguments.places.split(blockIdx.x);
+  const Row logits(arguments.rows, row, rank, blocks);
   RowTokens<Row> tokens(logits, shared.chunk_tops);
   // The usual min_p leaves so few tokens that all can be scored. At the highest temperatures, a
   // difference of logits that overflows would still matter.
   const bool notes_luck = !(settings.min_p >= 1e-3F) && temperature < 1e30F;
   Luck luck(settings, temperature);
-  Survey survey = tokens.survey(logits.start(0), coldness, settings.top_p < 1,
-                                [&](const auto& batch, float largest, uint32_t chunk) {
-                                  if (notes_luck) luck.add(batch, largest, chunk);
-                                });
+  const auto note = [&](const auto& batch, float largest, uint32_t chunk) {
+    luck.add(batch, largest, chunk);
+  };
+  const auto first = logits.start(0);
+  const bool with_mass = settings.top_p < 1;
+  Survey survey = notes_luck ? tokens.template survey<false>(first, coldness, with_mass, note)
+                             : tokens.survey(first, coldness, with_mass);
   survey.reach = luck.reach();
-  if (block_bits > 0) cluster::wait();
-  Team team(shared.team, 1U << block_bits);
+  if (blocks > 1) cluster::wait();
+  Team team(shared.team, blocks);
   survey = team.reduce(survey, [&](const Survey& each) { return Survey::in_warp(each, coldness); });
 
   const Rule rule(arguments, settings, temperature, survey.top);
@@ -71,7 +74,8 @@ __device__ __noinline__ int32_t draw_by_tries(const Arguments& arguments, Shared
   return Tries<Row>{team, rule, tokens, luck, survey, arguments.doubt}.draw(bar);
 }
 
-// Only the first block gets a result.
+// Only the first block gets a result. It is undecided too if there are too many ties for a list, or
+// a token at the very edge of top_p.
 template <class Row>
 __device__ int32_t draw_from_shortlist(const Arguments& arguments, Shared& shared,
                                        const Row& logits, typename Row::Batch first,
@@ -79,8 +83,7 @@ __device__ int32_t draw_from_shortlist(const Arguments& arguments, Shared& share
   const uint32_t block_bits = arguments.block_bits;
   Shortlist& shortlist = shared.shortlist;
   RowTokens<Row> tokens(logits, shared.chunk_tops);
-  const Survey survey = tokens.survey(first, coldness_of(temperature), arguments.may_need_row_mass,
-                                      [](const auto&, float, uint32_t) {});
+  const Survey survey = tokens.survey(first, coldness_of(temperature), arguments.may_need_row_mass);
   if (block_bits > 0) cluster::wait();
   shortlist.add_to_group(survey.top, block_bits);
   const Shortlist::Bounds bounds = shortlist.find_bounds(shared.settings.top_k, rank, block_bits);
@@ -91,9 +94,7 @@ __device__ int32_t draw_from_shortlist(const Arguments& arguments, Shared& share
                    block_bits);
   if (rank != 0) return kUndecided;
   const uint32_t size = shortlist.collect(logits, rule, floor, tokens.chunk_bits(), block_bits);
-  const int32_t token = size <= kListed ? shortlist.judge(rule, size, arguments.doubt) : kUndecided;
-  // Too many ties for a list, or a token at the very edge of top_p.
-  return token != kUndecided ? token : draw_by_tries<Row>(arguments, shared, temperature, 0);
+  return size <= kListed ? shortlist.judge(rule, size, arguments.doubt) : kUndecided;
 }
 
 template <class Row>
@@ -101,9 +102,8 @@ __global__ void __launch_bounds__(kBlock, 2)
     sample_kernel(const __grid_constant__ Arguments arguments) {
   __shared__ Shared shared;
   const SampleProblem& problem = arguments.problem;
-  const uint32_t row = blockIdx.x >> arguments.block_bits;
-  const uint32_t rank = blockIdx.x - (row << arguments.block_bits);
-  const Row logits(arguments.rows, row, rank, arguments.block_bits);
+  const auto [row, rank] = arguments.places.split(blockIdx.x);
+  const Row logits(arguments.rows, row, rank, 1U << arguments.block_bits);
   shared.shortlist.open();
   if (threadIdx.x == 0) {
     for (cluster::Inbox& inbox : shared.team.inboxes) inbox.open();
@@ -116,32 +116,29 @@ __global__ void __launch_bounds__(kBlock, 2)
   const float temperature = real_of(problem.temperature, row);
   const uint32_t top_k = top_k_of(problem, row);
   shared.settings.load(problem, row);
-  int32_t token = 0;
+  int32_t token = kUndecided;
+  uint32_t blocks = arguments.blocks;
   if (temperature > 0 && top_k > kLargestListedK) {
     __syncthreads();
-    token = draw_by_tries<Row>(arguments, shared, temperature, arguments.block_bits);
   } else if (temperature > 0) {
+    if (rank >> arguments.block_bits != 0) return cluster::wait();
     token = draw_from_shortlist(arguments, shared, logits, first, temperature, rank);
+    if (rank != 0) return;
+    blocks = 1;
   } else {
     if (arguments.block_bits > 0) cluster::wait();
     token = find_largest<Row>(arguments, shared);
   }
+  if (token == kUndecided) token = draw_by_tries<Row>(arguments, shared, temperature, blocks);
   if (rank == 0 && threadIdx.x == 0) *row_start<int32_t>(problem.out, {row, 0}) = token;
 }
 
-// For rows that would take one block `batches` batches.
-int wanted_cluster(const SampleProblem& problem, int64_t batches, int64_t multiprocessors) {
-  const int64_t rows = problem.shape.count;
-  const bool has_tries =
-      problem.top_k.data == nullptr && !is_within(problem.top_k.integer - 1, kLargestListedK);
-  const bool has_limit = is_within(problem.top_k.integer - 1, problem.shape.width) ||
-                         problem.top_p.data != nullptr || problem.top_p.real < 1;
+// These two take rows that would take one block `batches` batches.
+
+int cluster_for_shortlists(int64_t rows, int64_t batches, int64_t multiprocessors) {
   const auto gains = [&](int size) {
     if (batches <= size / 2) return false;
     if (size > 8) return rows * size * 2 <= multiprocessors;
-    // Under a limit, some rows take more tries than others, and smaller shares even that out.
-    if (has_tries && has_limit) return rows * size <= multiprocessors * (size == 2 ? 4 : 2);
-    if (has_tries) return rows * size <= multiprocessors;
     // Large clusters leave some multiprocessors out, and a second block on one repeats the
     // shortlist's fixed work, which only long shares make up for.
     return rows * size <=
@@ -152,18 +149,36 @@ int wanted_cluster(const SampleProblem& problem, int64_t batches, int64_t multip
   return size;
 }
 
+// Hashing takes longer than reading, so the busiest multiprocessor should get the fewest tokens.
+int cluster_for_tries(int64_t rows, int64_t batches, int64_t multiprocessors) {
+  if (rows * Team::kMostBlocks * 2 <= multiprocessors)
+    return 1 << log2_ceil(min(batches, int64_t{Team::kMostBlocks}));
+  const auto largest = [&](int64_t places) {
+    // A cluster lies within one group of multiprocessors, so those over 2 leave some places empty.
+    const int64_t size =
+        places / rows <= 2 ? places / rows : max(places * 7 / 8 / rows, int64_t{2});
+    return std::clamp<int64_t>(min(size, batches), 1, 8);
+  };
+  const int64_t alone = largest(multiprocessors);
+  const int64_t in_pairs = largest(2 * multiprocessors);
+  return in_pairs > 2 * alone ? in_pairs : alone;
+}
+
 template <class Row>
 void run_rows(const SampleProblem& problem, const Launch& launch) {
   const RowShape& shape = problem.shape;
   allow_large_clusters<sample_kernel<Row>>(launch.device);
-  const int wanted =
-      wanted_cluster(problem, ceil_div(shape.width, Row::kPacks * Row::kSize * kBlock),
-                     launch.tuning().multiprocessors);
+  const bool has_tries =
+      problem.top_k.data != nullptr || !is_within(problem.top_k.integer - 1, kLargestListedK);
+  const int wanted = (has_tries ? cluster_for_tries : cluster_for_shortlists)(
+      shape.count, ceil_div(shape.width, Row::kPacks * Row::kSize * kBlock),
+      launch.tuning().multiprocessors);
   launch_in_clusters(sample_kernel<Row>, wanted, launch, [&](int cluster) {
     const int64_t blocks = shape.count * cluster;
     return Plan<Arguments>{
         {blocks, dim3(kBlock), cluster},
-        {LogitRows(problem), uint32_t(log2_ceil(cluster)), Overlap(launch),
+        {LogitRows(problem), Divider<uint32_t>(cluster), uint32_t(cluster),
+         uint32_t(log2_ceil(cluster + 1) - 1), Overlap(launch),
          !problem.top_k_first && (problem.top_p.data != nullptr || problem.top_p.real < 1),
          ldexpf(1, 62 - log2_ceil(shape.width)), 2e-5F + 2e-7F * (shape.width / (16 * kBlock)),
          problem}};

@@ -13,9 +13,10 @@ class Team {
   static constexpr int kMostBlocks = 16;
   static constexpr int kMostPacks = 2;  // in a value that is reduced
 
-  // Reductions use each half in turn, so that one never overwrites what the last is still reading.
   struct Shared {
-    uint4 of_warps[2][kWarps][kMostPacks];
+    uint4 of_warps[kWarps][kMostPacks];
+    uint4 result[kMostPacks];
+    // Reductions use each half in turn, since one block may be a round ahead of another.
     uint4 of_blocks[2][kMostBlocks][kMostPacks];
     cluster::Inbox inboxes[2];
   };
@@ -27,17 +28,28 @@ class Team {
   // gets the result.
   template <class Value, class WithinWarp>
   __device__ Value reduce(Value value, WithinWarp within_warp) {
-    constexpr int kPacks = sizeof(Value) / kPackBytes;
-    static_assert(alignof(Value) == kPackBytes && kPacks <= kMostPacks);
-    const unsigned lane = threadIdx.x % kWarpSize;
-    const unsigned round = rounds_++;
-    auto* of_warps = reinterpret_cast<Value*>(shared_.of_warps[round % 2]);
+    static_assert(alignof(Value) == kPackBytes && sizeof(Value) <= kMostPacks * kPackBytes);
+    auto* of_warps = reinterpret_cast<Value*>(shared_.of_warps);
+    auto& result = reinterpret_cast<Value&>(shared_.result);
     value = within_warp(value);
-    if (lane == 0) of_warps[threadIdx.x / kWarpSize] = value;
+    if (threadIdx.x % kWarpSize == 0) of_warps[threadIdx.x / kWarpSize] = value;
     __syncthreads();
-    value = within_warp(lane < kWarps ? of_warps[lane] : Value{});
-    if (size_ == 1) return value;
+    // The other warps leave their turns to the multiprocessor's other block.
+    if (threadIdx.x < kWarpSize) {
+      value = within_warp(threadIdx.x < kWarps ? of_warps[threadIdx.x] : Value{});
+      if (size_ > 1) value = within_warp(exchange(value));
+      if (threadIdx.x == 0) result = value;
+    }
+    __syncthreads();
+    return result;
+  }
 
+ private:
+  // Lane i gets the value of block i.
+  template <class Value>
+  __device__ Value exchange(const Value& value) {
+    constexpr int kPacks = sizeof(Value) / kPackBytes;
+    const unsigned round = rounds_++;
     cluster::Inbox& inbox = shared_.inboxes[round % 2];
     auto* of_blocks = reinterpret_cast<Value*>(shared_.of_blocks[round % 2]);
     uint4 packs[kPacks];
@@ -48,10 +60,9 @@ class Team {
     }
     if (threadIdx.x == 0) inbox.expect(size_ * sizeof value);
     inbox.wait(round / 2);
-    return within_warp(lane < size_ ? of_blocks[lane] : Value{});
+    return threadIdx.x < size_ ? of_blocks[threadIdx.x] : Value{};
   }
 
- private:
   Shared& shared_;
   unsigned size_;
   unsigned rounds_ = 0;

@@ -12,6 +12,7 @@ struct __align__(16) Tally {
   float logit = 0;
   uint32_t count = 0;
   float mass = 0;
+  uint32_t is_partial = 0;  // the number and the mass are then too small
 
   __device__ void offer(uint32_t its_key, uint32_t its_column, float its_logit) {
     if (its_key < key || (its_key == key && its_column >= column)) return;
@@ -23,10 +24,15 @@ struct __align__(16) Tally {
   __device__ float score() const { return key == 0 ? -INFINITY : value_of_key(key); }
 
   static __device__ Tally in_warp(const Tally& mine) {
+    if (!__any_sync(kWholeWarp, (mine.key | mine.count) != 0)) return mine;
     const Choice best = warp_best({mine.key, mine.column});
     const bool is_mine = mine.key == best.key && mine.column == best.place;
-    return {best.key, best.place, float_from(warp_max(is_mine ? bits_of(mine.logit) : 0)),
-            warp_sum(mine.count), warp_sum(mine.mass)};
+    return {best.key,
+            best.place,
+            float_from(warp_max(is_mine ? bits_of(mine.logit) : 0)),
+            warp_sum(mine.count),
+            warp_sum(mine.mass),
+            warp_max(mine.is_partial)};
   }
 };
 
@@ -59,10 +65,18 @@ struct Tries {
     const bool has_luck = bar > -INFINITY;
     float floor = rule.floor();
     Tally held;  // the best token below the floor, until the larger ones are weighed
+    bool is_thorough = false;
 #pragma unroll 1
     while (true) {
-      const Tally tally = tally_from(floor, bar, held.key != 0);
-      if (held.key != 0 && stays(held.logit, tally)) return held.token();
+      Tally mine;
+      if (held.key != 0) weigh_roughly(mine, floor, is_thorough);
+      find_best(mine, floor, bar);
+      const Tally tally = team.reduce(mine, [](const Tally& each) { return Tally::in_warp(each); });
+      if (held.key != 0 && !is_clearly_out(tally)) {
+        is_thorough |= tally.is_partial;
+        if (tally.is_partial) continue;
+        if (stays(held.logit, tally)) return held.token();
+      }
       held = {};
       if (tally.score() < bar) {
         bar = tally.score();
@@ -77,43 +91,50 @@ struct Tries {
   }
 
  private:
-  // Finds the best token if its score reaches `bar`.
-  __device__ Tally tally_from(float floor, float bar, bool weighs) const {
-    const uint32_t chunks = tokens.chunks_from(floor);
-    uint32_t lucky = 0;
-#pragma unroll 1
-    for (uint32_t left = chunks; left != 0; left &= left - 1) {
-      const uint32_t chunk = __ffs(left) - 1;
-      if (!(rule.gap(tokens.top_of(chunk)) + luck.lift_of(chunk) < bar)) lucky |= 1U << chunk;
-    }
-    Tally mine;
-    tokens.read_again(weighs ? chunks : lucky, [&](const auto& batch, uint32_t chunk) {
-      if (weighs) {
-        float masses[2] = {};
-        int turn = 0;
-        batch.for_each([&](float logit, uint32_t) {
-          const float mass = rough_exp2(rule.gap(logit) * kLog2E);
-          mine.count += logit >= floor;
-          masses[++turn % 2] += logit >= floor ? mass : 0;
-        });
-        mine.mass += masses[0] + masses[1];
-      }
-      if ((lucky >> chunk & 1) == 0) return;
-      batch.for_each_near(floor, [&](float logit, uint32_t column) {
-        const uint32_t score = rule.score(logit, column);
-        mine.offer(logit >= floor ? score : 0, column, logit);
-      });
+  // Finds the best token from `floor` up if its score reaches `bar`.
+  __device__ void find_best(Tally& mine, float floor, float bar) const {
+    const uint32_t lucky = tokens.chunks_from(floor, [&](float top, uint32_t chunk) {
+      return !(rule.gap(top) + luck.lift_of(chunk) < bar);
     });
-    return team.reduce(mine, [](const Tally& each) { return Tally::in_warp(each); });
+    tokens.read_together(lucky, [&](const auto& pack, uint32_t column) {
+#pragma unroll
+      for (int j = 0; j < Row::kSize; ++j) {
+        const uint32_t score = rule.score(pack[j], column + j);
+        mine.offer(pack[j] >= floor ? score : 0, column + j, pack[j]);
+      }
+    });
   }
 
+  // Most of the row is above a token that is far out, and its chunks' largest logits show that
+  // without a second reading. So a thread with many such chunks reads them only if it must.
+  __device__ void weigh_roughly(Tally& mine, float floor, bool is_thorough) const {
+    const auto mass_of = [&](float logit) { return rough_exp2(rule.gap(logit) * kLog2E); };
+    uint32_t chunks = tokens.chunks_from(floor);
+    mine.is_partial = !is_thorough && __popc(chunks) > 3;
+#pragma unroll 1
+    for (; mine.is_partial && chunks != 0; chunks &= chunks - 1) {
+      ++mine.count;
+      mine.mass += mass_of(tokens.top_of(__ffs(chunks) - 1));
+    }
+    tokens.read_again(chunks, [&](const auto& batch) {
+      batch.for_each_near(floor, [&](float logit, uint32_t) {
+        const float mass = mass_of(logit);
+        mine.count += logit >= floor;
+        mine.mass += logit >= floor ? mass : 0;
+      });
+    });
+  }
+
+  __device__ bool is_clearly_out(const Tally& larger) const {
+    return larger.count >= rule.top_k() ||
+           (rule.limits_mass() && larger.mass > rule.top_p() * survey.mass * (1 + 2 * doubt));
+  }
+
+  // For a token that is not clearly out.
   __device__ bool stays(float logit, const Tally& larger) const {
-    if (larger.count >= rule.top_k()) return false;
     if (!rule.limits_mass()) return true;
     const float least = rule.shares_top_k() ? larger.mass + rule.rough_mass(logit) : survey.mass;
-    if (larger.mass < rule.top_p() * least * (1 - 2 * doubt)) return true;
-    if (larger.mass > rule.top_p() * survey.mass * (1 + 2 * doubt)) return false;
-    return is_within_top_p(logit);
+    return larger.mass < rule.top_p() * least * (1 - 2 * doubt) || is_within_top_p(logit);
   }
 
   // For a token within top_k. The total that top_p is a share of is the mass from some floor up,
@@ -146,7 +167,7 @@ struct Tries {
 
   __device__ Weight weigh_from(float floor) const {
     Weight mine;
-    tokens.read_again(tokens.chunks_from(floor), [&](const auto& batch, uint32_t) {
+    tokens.read_again(tokens.chunks_from(floor), [&](const auto& batch) {
       batch.for_each_near(floor, [&](float logit, uint32_t) {
         const uint64_t mass = rule.mass(logit);
         mine.count += logit >= floor;
