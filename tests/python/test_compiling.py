@@ -162,6 +162,24 @@ def test_a_copy_that_the_compiler_drops_keeps_its_values(torch, training, compil
 
 
 @pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
+def test_what_is_read_before_a_write_keeps_the_old_values(torch, device, compiled, mode):
+    def step(x, residual, weight, trained):
+        made = x.cumsum(1)
+        before = [x * weight, residual[1] + 1, made.mT * 3]
+        ops.fused_add_rmsnorm(x, residual, weight)
+        ops.fused_add_rmsnorm(made[:1], residual[:1], weight)
+        return [-each for each in (*before, x, made, trained)]
+
+    def outcome(function):
+        torch.manual_seed(0)
+        inputs = [torch.randn(shape, device=device) for shape in ((2, 8), (2, 8), 8)]
+        return function(*inputs, torch.ones(2, device=device, requires_grad=True)), inputs
+
+    with getattr(torch, mode)():
+        torch.testing.assert_close(outcome(compiled(step, "inductor")), outcome(step))
+
+
+@pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
 def test_views_that_are_taken_inside_are_not_copied(torch, training, compiled, mode):
     def write(pool):
         training.add_to_both(pool[0], pool[1], pool.new_empty(4))

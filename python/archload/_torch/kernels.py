@@ -122,7 +122,7 @@ class Kernels:
         name = ("returning" if returns else "writing") + "_with_floats" * with_floats
         overload = getattr(getattr(getattr(torch.ops, library.ns), packet), name)
         library.impl(f"{packet}.{name}", torch.library.fallthrough_kernel, "Autograd")
-        torch.library.register_fake(overload, partial(self._fake, returns), lib=library)
+        torch.library.register_fake(overload, partial(self._fake, overload, returns), lib=library)
         torch.library.register_vmap(overload, partial(self._loop, overload, returns), lib=library)
         if set(self._binder.written) & set(self._places(returns)):
             private.never_skip_in_checkpoints(overload)
@@ -132,8 +132,9 @@ class Kernels:
             private.keep_out_of_cuda_graphs(overload)
         return overload, int(private.last_argument_name(overload).removeprefix("key_"))
 
-    def _fake(self, returns: bool, *args: Any) -> Any:
+    def _fake(self, overload: Any, returns: bool, *args: Any) -> Any:
         _add_to_cache_key(self._mark)
+        private.finish_readers_before(overload)
         passed = dict(zip(self._places(returns), args, strict=False))
         values = tuple(passed.get(place) for place in range(len(self._binder.names)))
         named = [arg for arg in args if isinstance(arg, torch.device)]

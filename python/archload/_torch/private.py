@@ -13,6 +13,7 @@ import torch
 import torch.utils.checkpoint
 from torch._C import _autograd, _functorch
 from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.fx import map_arg
 
 # What the native call asks each time. A pair is a module and one of its variables.
 FORWARD_MODE_LEVEL = torch.autograd.forward_ad, "_current_level"
@@ -102,6 +103,27 @@ def node_while_compiling(tensor: FunctionalTensor) -> torch.fx.Node | None:
     mode = get_proxy_mode()
     slot = mode and get_proxy_slot(tensor.from_functional(), mode.tracer, None)
     return slot.proxy.node if slot else None
+
+
+def finish_readers_before(overload: Any) -> None:
+    """While Inductor lowers a call, has it compute all that reads what the call will overwrite.
+
+    It puts off steps such as `x * y`, and by itself would place them just after the call.
+    """
+    from torch._inductor.virtualized import V
+    from torch._library.utils import zip_schema
+
+    node = V.current_node
+    if not isinstance(node, torch.fx.Node) or node.target is not overload:
+        return
+    written: list[torch.fx.Node] = []
+    for argument, value in zip_schema(overload._schema, node.args, node.kwargs):
+        if argument.alias_info is not None and argument.alias_info.is_write:
+            map_arg(value, written.append)
+    for each in written:
+        # One that is not in memory yet has no readers to wait for.
+        if name := V.graph.env[each].maybe_get_name():
+            V.graph.mark_buffer_mutated(name)
 
 
 def most_views_of(base: torch.Tensor) -> int:
