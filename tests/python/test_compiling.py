@@ -179,6 +179,23 @@ def test_what_is_read_before_a_write_keeps_the_old_values(torch, device, compile
         torch.testing.assert_close(outcome(compiled(step, "inductor")), outcome(step))
 
 
+def test_fused_loops_stay_in_order_with_ops(torch, training, compiled):
+    def step(x, total, other):
+        _, right = torch.cat([training.times(total, [1.5, -1.0]), other.mT], 1).split(2, 1)
+        wide = torch.cat([other.mT, right], 1)
+        before = training.square(total, wide[:, :2], 0.5, None)
+        training.scale_all([wide[:, :2], wide[:, 2:]], 0.5)
+        twice = training.twice(x, total)
+        halves = torch.cat([other, total], 1).split(2, 1)
+        return [-each for each in (other, wide[:, :2], wide[:, 2:], before, twice, *halves)]
+
+    def outcome(function):
+        inputs = [torch.arange(4.0, dtype=torch.float64).view(2, 2) + at for at in range(3)]
+        return function(*inputs), inputs
+
+    torch.testing.assert_close(outcome(compiled(step, "inductor")), outcome(step))
+
+
 @pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
 def test_views_that_are_taken_inside_are_not_copied(torch, training, compiled, mode):
     def write(pool):

@@ -134,7 +134,7 @@ class Kernels:
 
     def _fake(self, overload: Any, returns: bool, *args: Any) -> Any:
         _add_to_cache_key(self._mark)
-        private.finish_readers_before(overload)
+        private.keep_order_in_inductor(overload)
         passed = dict(zip(self._places(returns), args, strict=False))
         values = tuple(passed.get(place) for place in range(len(self._binder.names)))
         named = [arg for arg in args if isinstance(arg, torch.device)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -105,8 +106,8 @@ def node_while_compiling(tensor: FunctionalTensor) -> torch.fx.Node | None:
     return slot.proxy.node if slot else None
 
 
-def finish_readers_before(overload: Any) -> None:
-    """While Inductor lowers a call, has it compute all that reads what the call will overwrite.
+def keep_order_in_inductor(overload: Any) -> None:
+    """While Inductor lowers a call, has it first compute all that reads what the call overwrites.
 
     It puts off steps such as `x * y`, and by itself would place them just after the call.
     """
@@ -116,6 +117,8 @@ def finish_readers_before(overload: Any) -> None:
     node = V.current_node
     if not isinstance(node, torch.fx.Node) or node.target is not overload:
         return
+    if torch.__version__ < "2.16":
+        _keep_order_of_reshaped_loops()
     written: list[torch.fx.Node] = []
     for argument, value in zip_schema(overload._schema, node.args, node.kwargs):
         if argument.alias_info is not None and argument.alias_info.is_write:
@@ -124,6 +127,24 @@ def finish_readers_before(overload: Any) -> None:
         # One that is not in memory yet has no readers to wait for.
         if name := V.graph.env[each].maybe_get_name():
             V.graph.mark_buffer_mutated(name)
+
+
+@cache
+def _keep_order_of_reshaped_loops() -> None:
+    """When Inductor reshapes a CPU loop to fuse it, it forgets the writes that order the loop."""
+    from torch._inductor.dependencies import MemoryDep
+    from torch._inductor.scheduler import SchedulerNode
+
+    reshape = SchedulerNode.recompute_size_and_body
+
+    def reshape_in_order(loop: Any, *args: Any, **kwargs: Any) -> None:
+        orderings = [each for each in loop.read_writes.reads if not isinstance(each, MemoryDep)]
+        reshape(loop, *args, **kwargs)
+        for each in orderings:
+            loop.add_fake_dep(each)
+        loop.set_read_writes(loop.read_writes.rename(loop.mutation_renames))
+
+    SchedulerNode.recompute_size_and_body = reshape_in_order
 
 
 def most_views_of(base: torch.Tensor) -> int:
