@@ -27,9 +27,9 @@ constexpr TemplateFile kTritonTemplate[] = {
 };
 
 constexpr std::string_view kTakenNames =
-    "archload False None True and as assert async await break class continue def del elif else "
-    "except finally for from global if import in is lambda nonlocal not or pass raise return try "
-    "while with yield";
+    "archload cupy jax numpy torch triton False None True and as assert async await break class "
+    "continue def del elif else except finally for from global if import in is lambda nonlocal not "
+    "or pass raise return try while with yield";
 
 // For a command that is printed to be pasted.
 std::string shell_word(const std::string& text) {

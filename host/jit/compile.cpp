@@ -176,7 +176,7 @@ class Compilation {
     throw CompileError({Verdict::kBuildFailed,
                         fmt::format("does not {} with {}: {}", step.links ? "link" : "compile",
                                     toolchain_.text(), error),
-                        remedy_for(error), shortened(lines)},
+                        remedy_for(error, result.output), shortened(lines)},
                        error, inputs_of_failure(step, result));
   }
 
@@ -210,7 +210,11 @@ class Compilation {
         kNameAHostCompiler, shortened(lines));
   }
 
-  const char* remedy_for(const std::string& error) const {
+  const char* remedy_for(const std::string& error, const std::string& output) const {
+    if (output.find("warning: null character") != std::string::npos ||
+        output.find("UTF-16 (") != std::string::npos) {
+      return "That file seems to be saved as UTF-16. Save it as UTF-8.";
+    }
     const auto mentions = [&](const char* word) { return error.find(word) != std::string::npos; };
     if (mentions("-lcuda:") || error.ends_with("-lcuda")) {
       return "There is neither a driver nor a stub of one to link. Install the driver, or add a "

@@ -66,6 +66,7 @@ TEST(Command, BadUsageIsStatusTwo) {
       {{"explain", "demo", "--device", "cpu"}, "use --gpu"},
       {{"explian", "demo"}, "Did you mean explain?"},
       {{"new", "class"}, "something else in Python"},
+      {{"new", "torch"}, "something else in Python"},
       {{"frobnicate"}, "'frobnicate' is not a command"}};
   for (const auto& [arguments, words] : cases)
     EXPECT_MENTIONS(json_of(arguments, 2)["error"], words);

@@ -49,6 +49,10 @@ TEST_F(SourceBuild, AnErrorLeadsWithTheCompilersWordsAndTheAuthorsPath) {
   EXPECT_EQ(cached(), Arguments{});
   write_file(source, "__device__ int helper() { return 1; }");
   EXPECT_MENTIONS(load().first_line(), "__device__", "#ifdef ARCHLOAD_WITH_CUDA");
+  std::string as_utf16 = "\xff\xfe";
+  for (const char letter : std::string("int a;")) as_utf16 += {letter, '\0'};
+  write_file(source, as_utf16);
+  EXPECT_MENTIONS(load().first_line(), source, "Save it as UTF-8");
 }
 
 TEST_F(SourceBuild, AMissingCompilerOrLibraryIsNamed) {
