@@ -179,6 +179,27 @@ def test_what_is_read_before_a_write_keeps_the_old_values(torch, device, compile
         torch.testing.assert_close(outcome(compiled(step, "inductor")), outcome(step))
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_writing_a_copy_leaves_the_original(torch, training, compiled, trains):
+    def step(weight, *inputs):
+        training.scale_all(inputs, 2)
+        first, second, third, fourth, fifth = inputs
+        made = torch.empty_like(fourth).copy_(fourth)
+        copies = [first.clone(), 1 * second, third + torch.zeros_like(third), made]
+        for each in copies:
+            training.scale_all([each], 3)
+        both = torch.cat([fifth, fifth], 1).split(2, 1)[1].clone()
+        training.add_to_both(both, both, first)
+        return [-each for each in (weight, both, *copies)]
+
+    def outcome(function):
+        inputs = [torch.arange(4.0, dtype=torch.float64).view(2, 2) + at for at in range(5)]
+        return function(torch.ones(2, requires_grad=trains), *inputs), inputs
+
+    fast = compiled(step, "inductor")
+    torch.testing.assert_close(outcome(fast), outcome(step))
+
+
 def test_fused_loops_stay_in_order_with_ops(torch, training, compiled):
     def step(x, total, other):
         _, right = torch.cat([training.times(total, [1.5, -1.0]), other.mT], 1).split(2, 1)

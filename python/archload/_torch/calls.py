@@ -13,7 +13,7 @@ from .._binding import Binder, Run, Values
 from .._errors import InvalidArgumentError
 from .._frameworks import is_symbolic
 from . import private
-from .copies import needs_copies, run_on_copies
+from .copies import with_copies
 from .gradients import FindOp, Recorder
 from .outputs import as_dtype, device_of
 from .tensors import draw_seed, is_lazy, only_stands_for_memory, replace_tensors, tensors_in
@@ -51,9 +51,7 @@ class Caller:
         if private.is_in_forward_mode():
             self._refuse_tangents(values)
         values = self._complete(list(values), on)
-        if needs_copies(self._binder, values):
-            run = partial(run_on_copies, self._binder, run)
-        return self.recorder.record(values, run)
+        return self.recorder.record(values, with_copies(self._binder, values, run))
 
     def _complete(self, values: list[Any], on: torch.device | None) -> Values:
         binder = self._binder

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 
 from .._binding import Binder, Run, Values, as_results, as_tuple
 from . import private
+from .misplacing import would_be_misplaced
 from .tensors import is_lazy, replace_tensors, tensors_in
 
 # The compiler would see through clone(), and write the original again.
@@ -18,96 +19,49 @@ _library.define("copy(Tensor original) -> Tensor")
 _library.impl("copy", torch.clone, "CompositeExplicitAutograd")
 torch.library.register_fake("archload_copies::copy", partial(torch.empty_like), lib=_library)
 
-_PLACES_INPUTS_WRONGLY = torch.__version__ < "2.16"
+
+def _memory_of(tensor: torch.Tensor) -> tuple[torch.UntypedStorage, str]:
+    """The layout is text, since comparing symbolic sizes would tie the graph to their values."""
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+    return tensor.untyped_storage(), str(layout)
 
 
-def _surely_equal(a: Any, b: Any) -> bool:
-    """Of sizes that may be symbolic, without tying the graph to their values."""
-    from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
-
-    return bool(statically_known_true(sym_eq(a, b)))
-
-
-def _replacements(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
-    """What Inductor might use in its place, once it finds that `clone` or `* 1` changes nothing.
-
-    Each release finds more such steps, so this takes every source with as many elements.
-    """
-    start = private.node_while_compiling(tensor)
-    waiting, seen = [start] if start else [], set()
-    while waiting:
-        node = waiting.pop()
-        for source in node.all_input_nodes:
-            value = source.meta.get("val")
-            if source in seen or not isinstance(value, torch.Tensor):
-                continue
-            is_rearranged = node.target is torch.ops.aten.clone.default and not _surely_equal(
-                value.stride(), node.meta["val"].stride()
-            )
-            if _surely_equal(value.numel(), tensor.numel()) and not is_rearranged:
-                seen.add(source)
-                waiting.append(source)
-                yield value
-
-
-def _would_be_misplaced(written: torch.Tensor) -> bool:
-    """Whether Inductor could have the op write other memory than this.
-
-    It counts twice the offset of a graph's input, such as `pool[1]`: when the op writes a view of
-    that input, and before 2.16 also when it copies the input. And where it replaces a tensor, it
-    keeps the old one's offset and strides.
-    """
-    base = private.base_while_compiling(written)
-    if base is None:
-        return False
-    is_view = base is not written
-    if base.storage_offset() != 0:
-        return is_view or _PLACES_INPUTS_WRONGLY
-    return any(
-        not _surely_equal(other.storage_offset(), 0)
-        or (
-            is_view
-            and _surely_equal(other.shape, base.shape)
-            and not _surely_equal(other.stride(), base.stride())
-        )
-        for other in _replacements(base)
-    )
-
-
-def _needs_copy(binder: Binder, place: int, tensor: torch.Tensor) -> bool:
-    return is_lazy(tensor) or (place in binder.written and _would_be_misplaced(tensor))
-
-
-def needs_copies(binder: Binder, values: Values) -> bool:
-    return any(
-        _needs_copy(binder, place, tensor)
-        for place in binder.tensors
+def _misplaced(binder: Binder, values: Values) -> set[int]:
+    """The ids of such written tensors. One that is written twice could become two in Inductor."""
+    traced = [
+        tensor
+        for place in binder.written
         for tensor in tensors_in(values[place])
-    )
+        if private.base_while_compiling(tensor) is not None
+    ]
+    writes = Counter(map(_memory_of, traced))
+    return {id(each) for each in traced if writes[_memory_of(each)] > 1 or would_be_misplaced(each)}
 
 
-def _are_the_same(a: torch.Tensor, b: torch.Tensor) -> bool:
-    layouts = [(each.storage_offset(), each.shape, each.stride(), each.dtype) for each in (a, b)]
-    return a.untyped_storage() is b.untyped_storage() and layouts[0] == layouts[1]
+def with_copies(binder: Binder, values: Values, run: Run) -> Run:
+    misplaced = _misplaced(binder, values)
+    lazy = (is_lazy(tensor) for place in binder.tensors for tensor in tensors_in(values[place]))
+    return partial(_run_on_copies, binder, run) if misplaced or any(lazy) else run
 
 
-def run_on_copies(binder: Binder, run: Run, *values: Any) -> Any:
+def _run_on_copies(binder: Binder, run: Run, *values: Any) -> Any:
     """Copies back what the op writes."""
+    misplaced = _misplaced(binder, values)
+    copies: dict[tuple[torch.UntypedStorage, str], torch.Tensor] = {}
     originals: dict[torch.Tensor, torch.Tensor] = {}
 
     def copy_of(place: int, tensor: torch.Tensor) -> torch.Tensor:
-        if not _needs_copy(binder, place, tensor):
-            return tensor
         if place not in binder.written:
-            return tensor.detach().clone()
+            return tensor.detach().clone() if is_lazy(tensor) else tensor
+        if not is_lazy(tensor) and id(tensor) not in misplaced:
+            return tensor
         if private.has_no_memory(tensor):
             raise binder.refusal(place, "cannot be passed: it has no memory")
-        for copy, original in originals.items():
-            if _are_the_same(tensor, original):
-                return copy
-        copy = torch.ops.archload_copies.copy.default(tensor.detach())
-        originals[copy] = tensor
-        return copy
+        memory = _memory_of(tensor)
+        if memory not in copies:
+            copies[memory] = torch.ops.archload_copies.copy.default(tensor.detach())
+            originals[copies[memory]] = tensor
+        return copies[memory]
 
     results = run(*(replace_tensors(each, partial(copy_of, at)) for at, each in enumerate(values)))
     for copy, original in originals.items():

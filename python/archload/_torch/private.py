@@ -106,6 +106,17 @@ def node_while_compiling(tensor: FunctionalTensor) -> torch.fx.Node | None:
     return slot.proxy.node if slot else None
 
 
+def nodes_in(values: Any) -> list[torch.fx.Node]:
+    nodes: list[torch.fx.Node] = []
+    map_arg(values, nodes.append)
+    return nodes
+
+
+def bases_written_for(result: torch.fx.Node) -> list[torch.fx.Node]:
+    """If it is a result of a call that writes, the tensors that the call writes."""
+    return nodes_in([call.kwargs.get("_all_bases") for call in result.all_input_nodes])
+
+
 def keep_order_in_inductor(overload: Any) -> None:
     """While Inductor lowers a call, has it first compute all that reads what the call overwrites.
 
@@ -119,11 +130,8 @@ def keep_order_in_inductor(overload: Any) -> None:
         return
     if torch.__version__ < "2.16":
         _keep_order_of_reshaped_loops()
-    written: list[torch.fx.Node] = []
-    for argument, value in zip_schema(overload._schema, node.args, node.kwargs):
-        if argument.alias_info is not None and argument.alias_info.is_write:
-            map_arg(value, written.append)
-    for each in written:
+    passed = zip_schema(overload._schema, node.args, node.kwargs)
+    for each in nodes_in([value for argument, value in passed if argument.is_write]):
         # One that is not in memory yet has no readers to wait for.
         if name := V.graph.env[each].maybe_get_name():
             V.graph.mark_buffer_mutated(name)
