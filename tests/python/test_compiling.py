@@ -122,6 +122,9 @@ WRITES_TO_VIEWS = {
     "twice": lambda ops, a, b: ops.add_to_both(a[1], a[1], b[0]),
     "transposed": lambda ops, a, b: ops.scale_all([a.view(4, 2).mT], 2),
     "sliced": lambda ops, a, b: ops.scale_all([a[1:], b], 2),
+    "indexed": lambda ops, a, b: ops.scale_all(
+        [b, a.index_put_([a.new_ones(1).long()], a[0] * 2)], 2
+    ),
 }
 
 
@@ -136,8 +139,8 @@ def test_an_input_that_starts_inside_its_storage_is_written_in_place(
         ]
 
     def outcome(function):
-        pool = torch.arange(96, dtype=torch.float64).view(12, 2, 4)
-        return function(*(pool[row] for row in range(1, 11))), pool
+        pool = torch.arange(112, dtype=torch.float64).view(14, 2, 4)
+        return function(*(pool[row] for row in range(1, 13))), pool
 
     with getattr(torch, mode)():
         torch.testing.assert_close(outcome(compiled(write_all, "inductor")), outcome(write_all))

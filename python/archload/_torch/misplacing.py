@@ -98,10 +98,11 @@ def would_be_misplaced(written: torch.Tensor) -> bool:
     base = private.base_while_compiling(written)
     if base is None:
         return False
-    is_view = base is not written
+    is_view, node = base is not written, private.node_while_compiling(base)
     if base.storage_offset() != 0:
-        return is_view or _PLACES_INPUTS_WRONGLY
-    node = private.node_while_compiling(base)
+        # A write by one of PyTorch's ops, such as `x[index] = y`, loses the offset.
+        has_lost_offset = node is not None and _surely_equal(node.meta["val"].storage_offset(), 0)
+        return is_view or has_lost_offset or _PLACES_INPUTS_WRONGLY
     if node is None:
         return False
     return _is_droppable_copy(node) or any(
