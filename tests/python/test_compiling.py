@@ -203,6 +203,19 @@ def test_writing_a_copy_leaves_the_original(torch, training, compiled, trains):
     torch.testing.assert_close(outcome(fast), outcome(step))
 
 
+def test_an_input_that_is_copied_to_another_before_a_write_keeps_its_values(
+    torch, training, compiled
+):
+    def step(x, old):
+        training.scale_all([x], 2)
+        old.copy_(x)
+        training.scale_all([x], 3)
+
+    x, old = torch.ones(2, 2, dtype=torch.float64), torch.zeros(2, 2, dtype=torch.float64)
+    compiled(step, "inductor")(x, old)
+    assert (x.unique().item(), old.unique().item()) == (6, 2)
+
+
 def test_fused_loops_stay_in_order_with_ops(torch, training, compiled):
     def step(x, total, other):
         _, right = torch.cat([training.times(total, [1.5, -1.0]), other.mT], 1).split(2, 1)

@@ -71,6 +71,13 @@ def _is_droppable_copy(start: Node) -> bool:
     )
 
 
+def _has_droppable_copy(node: Node) -> bool:
+    return any(
+        _copied_from(user) is node or (private.is_view_step(user) and _has_droppable_copy(user))
+        for user in node.users
+    )
+
+
 def _replacements(start: Node) -> Iterator[torch.Tensor]:
     """What Inductor might use in its place, once it finds that `clone` or `* 1` changes nothing.
 
@@ -91,14 +98,18 @@ def _replacements(start: Node) -> Iterator[torch.Tensor]:
 
 
 def would_be_misplaced(written: torch.Tensor) -> bool:
-    """Inductor counts twice the offset of a graph's input, such as `pool[1]`: when the op writes a
-    view of that input, and before 2.16 also when it copies the input. Where it drops a copy, it can
-    write the original. And where it replaces a tensor, it keeps the old one's offset and strides.
+    """Inductor has three faults here.
+
+    It counts twice the offset of a graph's input, such as `pool[1]`: when the op writes a view of
+    that input, and before 2.16 also when it copies the input. Where it drops a copy, a write to
+    either can change both. And where it replaces a tensor, it keeps the old offset and strides.
     """
     base = private.base_while_compiling(written)
     if base is None:
         return False
     is_view, node = base is not written, private.node_while_compiling(base)
+    if node is not None and _has_droppable_copy(node):
+        return True
     if base.storage_offset() != 0:
         # A write by one of PyTorch's ops, such as `x[index] = y`, loses the offset.
         has_lost_offset = node is not None and _surely_equal(node.meta["val"].storage_offset(), 0)

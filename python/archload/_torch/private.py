@@ -6,6 +6,7 @@ Each is here because there is no public one, or because that would cost a tenth 
 from __future__ import annotations
 
 import ctypes
+import operator
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -112,6 +113,13 @@ def nodes_in(values: Any) -> list[torch.fx.Node]:
     return nodes
 
 
+def is_view_step(node: torch.fx.Node) -> bool:
+    """Whether it shares the memory of its first argument."""
+    if node.target is operator.getitem:  # of split's results
+        return is_view_step(node.all_input_nodes[0])
+    return bool(getattr(node.target, "is_view", False))
+
+
 def bases_written_for(result: torch.fx.Node) -> list[torch.fx.Node]:
     """If it is a result of a call that writes, the tensors that the call writes."""
     return nodes_in([call.kwargs.get("_all_bases") for call in result.all_input_nodes])
@@ -130,11 +138,28 @@ def keep_order_in_inductor(overload: Any) -> None:
         return
     if torch.__version__ < "2.16":
         _keep_order_of_reshaped_loops()
+    _read_inputs_before_writing_back(node.graph)
     passed = zip_schema(overload._schema, node.args, node.kwargs)
     for each in nodes_in([value for argument, value in passed if argument.is_write]):
         # One that is not in memory yet has no readers to wait for.
         if name := V.graph.env[each].maybe_get_name():
             V.graph.mark_buffer_mutated(name)
+
+
+def _read_inputs_before_writing_back(graph: torch.fx.Graph) -> None:
+    """A graph ends by writing its changed inputs in turn. After `old.copy_(x)` and a write to `x`,
+    Inductor would give `old` the new values."""
+    writes = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+    for write in writes:
+        target, source = write.args[:2]
+        origin = source
+        while is_view_step(origin):
+            origin = origin.args[0]
+        if origin is not target and any(origin is each.args[0] for each in writes):
+            with graph.inserting_before(max(writes[0], source.next)):
+                kept = graph.call_function(torch.ops.aten.clone.default, (source,))
+            kept.meta["val"] = source.meta["val"]
+            write.update_arg(1, kept)
 
 
 @cache
