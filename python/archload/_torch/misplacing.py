@@ -73,7 +73,7 @@ def _is_droppable_copy(start: Node) -> bool:
 
 def _has_droppable_copy(node: Node) -> bool:
     return any(
-        _copied_from(user) is node or (private.is_view_step(user) and _has_droppable_copy(user))
+        _copied_from(user) is node or (private.shares_memory(user) and _has_droppable_copy(user))
         for user in node.users
     )
 

@@ -113,11 +113,12 @@ def nodes_in(values: Any) -> list[torch.fx.Node]:
     return nodes
 
 
-def is_view_step(node: torch.fx.Node) -> bool:
-    """Whether it shares the memory of its first argument."""
+def shares_memory(node: torch.fx.Node) -> bool:
+    """Whether it gives the memory of its first argument, as views and writes in place do."""
     if node.target is operator.getitem:  # of split's results
-        return is_view_step(node.all_input_nodes[0])
-    return bool(getattr(node.target, "is_view", False))
+        return shares_memory(node.all_input_nodes[0])
+    schema = getattr(node.target, "_schema", None)
+    return schema is not None and any(each.alias_info is not None for each in schema.returns)
 
 
 def bases_written_for(result: torch.fx.Node) -> list[torch.fx.Node]:
@@ -153,7 +154,7 @@ def _read_inputs_before_writing_back(graph: torch.fx.Graph) -> None:
     for write in writes:
         target, source = write.args[:2]
         origin = source
-        while is_view_step(origin):
+        while shares_memory(origin):
             origin = origin.args[0]
         if origin is not target and any(origin is each.args[0] for each in writes):
             with graph.inserting_before(max(writes[0], source.next)):
