@@ -274,13 +274,13 @@ def test_the_tutorials_op_trains(anywhere, tmp_path):
 
 
 def test_the_convolution_trains(anywhere):
-    train = runpy.run_path(CHECKOUT / "examples" / "causal_conv" / "train_jax.py")["train"]
+    train = runpy.run_path(str(CHECKOUT / "examples" / "causal_conv" / "train_jax.py"))["train"]
     assert train().tolist() == pytest.approx([0, 0.9, 0, 0], abs=0.03)
 
 
 def test_one_knn_serves_both_frameworks(on_a_gpu, cuda_torch):
     torch = cuda_torch
-    plugin = runpy.run_path(CHECKOUT / "examples" / "neighbors" / "neighbors.py")["ops"]
+    plugin = runpy.run_path(str(CHECKOUT / "examples" / "neighbors" / "neighbors.py"))["ops"]
     x, y = normal(300, 3), normal(70, 3, seed=1)
     tensors = [torch.tensor(np.asarray(each), device="cuda", requires_grad=True) for each in (x, y)]
     theirs = plugin.knn(*tensors, 8)
@@ -293,7 +293,7 @@ def test_one_knn_serves_both_frameworks(on_a_gpu, cuda_torch):
 
 
 def test_the_knn_passes_check_grads(on_a_gpu, x64):
-    plugin = runpy.run_path(CHECKOUT / "examples" / "neighbors" / "neighbors.py")["ops"]
+    plugin = runpy.run_path(str(CHECKOUT / "examples" / "neighbors" / "neighbors.py"))["ops"]
     check_grads(lambda x, y: plugin.knn(x, y, 4)[0], normal(30, 3), normal(7, 3, seed=1))
 
 

@@ -14,7 +14,7 @@ EXAMPLE = CHECKOUT / "examples" / "neighbors" / "neighbors.py"
 
 @pytest.fixture(scope="module")
 def plugin():
-    return runpy.run_path(EXAMPLE)["ops"]
+    return runpy.run_path(str(EXAMPLE))["ops"]
 
 
 @pytest.fixture

@@ -262,7 +262,7 @@ def test_torch_func_refuses_what_it_would_get_wrong(torch, ops):
 
 @pytest.fixture(scope="module")
 def convolution():
-    return runpy.run_path(CHECKOUT / "examples" / "causal_conv" / "train.py")
+    return runpy.run_path(str(CHECKOUT / "examples" / "causal_conv" / "train.py"))
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
