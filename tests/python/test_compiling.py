@@ -185,7 +185,7 @@ def test_what_is_read_before_a_write_keeps_the_old_values(torch, device, compile
 @pytest.mark.parametrize("trains", [False, True])
 def test_writing_a_copy_leaves_the_original(torch, training, compiled, trains):
     def step(weight, *inputs):
-        training.scale_all(inputs, 2)
+        training.scale_all([*inputs, inputs[4].clone()], 2)
         first, second, third, fourth, fifth = inputs
         made = torch.empty_like(fourth).copy_(fourth)
         copies = [first.clone(), 1 * second, third + torch.zeros_like(third), made]

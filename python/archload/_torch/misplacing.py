@@ -65,10 +65,9 @@ def _is_droppable_copy(start: Node) -> bool:
     node = start
     while source := _copied_from(node):
         node = source
-    ours = torch.ops.archload_copies.copy.default
-    return node is not start and not any(
-        base.target is ours for base in private.bases_written_for(node)
-    )
+    given = private.before_the_write(node)
+    is_ours = given is not None and given.target is torch.ops.archload_copies.copy.default
+    return node is not start and not is_ours
 
 
 def _has_droppable_copy(node: Node) -> bool:

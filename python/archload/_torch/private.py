@@ -121,9 +121,14 @@ def shares_memory(node: torch.fx.Node) -> bool:
     return schema is not None and any(each.alias_info is not None for each in schema.returns)
 
 
-def bases_written_for(result: torch.fx.Node) -> list[torch.fx.Node]:
-    """If it is a result of a call that writes, the tensors that the call writes."""
-    return nodes_in([call.kwargs.get("_all_bases") for call in result.all_input_nodes])
+def before_the_write(node: torch.fx.Node) -> torch.fx.Node | None:
+    """If it is the new value of a tensor that a call writes, what the call was given."""
+    if node.target is not operator.getitem:
+        return None
+    call, index = node.args
+    bases = call.kwargs.get("_all_bases", [])  # their new values are its last results
+    from_end = index - len(call.meta["val"])
+    return bases[from_end] if -from_end <= len(bases) else None
 
 
 def keep_order_in_inductor(overload: Any) -> None:
