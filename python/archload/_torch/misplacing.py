@@ -26,7 +26,9 @@ def _surely_equal(a: Any, b: Any) -> bool:
 
 
 def _name_of(node: Node) -> str:
-    return str(getattr(node.target, "__name__", "")).partition(".")[0]
+    """Of one of PyTorch's own ops, such as "mul" for aten.mul.Tensor."""
+    namespace, _, rest = str(node.target).partition(".")
+    return rest.partition(".")[0] if namespace == "aten" else ""
 
 
 def _is_rearranged(node: Node, source: torch.Tensor) -> bool:

@@ -156,12 +156,13 @@ def _read_inputs_before_writing_back(graph: torch.fx.Graph) -> None:
     """A graph ends by writing its changed inputs in turn. After `old.copy_(x)` and a write to `x`,
     Inductor would give `old` the new values."""
     writes = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+    targets = {write.args[0] for write in writes}
     for write in writes:
         target, source = write.args[:2]
         origin = source
         while shares_memory(origin):
             origin = origin.args[0]
-        if origin is not target and any(origin is each.args[0] for each in writes):
+        if origin is not target and origin in targets:
             with graph.inserting_before(max(writes[0], source.next)):
                 kept = graph.call_function(torch.ops.aten.clone.default, (source,))
             kept.meta["val"] = source.meta["val"]
