@@ -64,6 +64,10 @@ def _run_on_copies(binder: Binder, run: Run, *values: Any) -> Any:
         return copies[memory]
 
     results = run(*(replace_tensors(each, partial(copy_of, at)) for at, each in enumerate(values)))
-    for copy, original in originals.items():
-        original.detach().copy_(copy)
+    # As with a kernel's own writes, it is the caller who tells autograd.
+    with private.keeping_version(
+        tuple(each for each in originals.values() if not each.is_inference())
+    ):
+        for copy, original in originals.items():
+            original.detach().copy_(copy)
     return as_results(replace_tensors(as_tuple(results), lambda made: originals.get(made, made)))
