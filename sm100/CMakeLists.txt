@@ -12,6 +12,10 @@ if(NOT architectures AND ARCHLOAD_CUDA AND CMAKE_CUDA_COMPILER_LOADED)
       list(APPEND options -gencode=arch=compute_${source},code=sm_${image})
     endif()
   endforeach()
+  # A fifth smaller. Before CUDA 13, this would ask for a newer driver.
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    list(APPEND options --compress-mode=size)
+  endif()
 endif()
 
 archload_add_variant(common_ops sm100 MATH precise CPU ON INCLUDE_DIRECTORIES .
