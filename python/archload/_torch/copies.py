@@ -34,6 +34,8 @@ def _misplaced(binder: Binder, values: Values) -> set[int]:
         for tensor in tensors_in(values[place])
         if private.base_while_compiling(tensor) is not None
     ]
+    if not traced:  # as in every eager call
+        return set()
     writes = Counter(map(_memory_of, traced))
     return {id(each) for each in traced if writes[_memory_of(each)] > 1 or would_be_misplaced(each)}
 

@@ -108,15 +108,17 @@ def would_be_misplaced(written: torch.Tensor) -> bool:
     base = private.base_while_compiling(written)
     if base is None:
         return False
-    is_view, node = base is not written, private.node_while_compiling(base)
-    if node is not None and _has_droppable_copy(node):
+    is_view, has_offset = base is not written, base.storage_offset() != 0
+    if has_offset and (is_view or _PLACES_INPUTS_WRONGLY):
         return True
-    if base.storage_offset() != 0:
-        # A write by one of PyTorch's ops, such as `x[index] = y`, loses the offset.
-        has_lost_offset = node is not None and _surely_equal(node.meta["val"].storage_offset(), 0)
-        return is_view or has_lost_offset or _PLACES_INPUTS_WRONGLY
+    node = private.node_while_compiling(base)
     if node is None:
         return False
+    if _has_droppable_copy(node):
+        return True
+    if has_offset:
+        # A write by one of PyTorch's ops, such as `x[index] = y`, loses the offset.
+        return _surely_equal(node.meta["val"].storage_offset(), 0)
     return _is_droppable_copy(node) or any(
         not _surely_equal(other.storage_offset(), 0)
         or (
