@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -136,6 +137,8 @@ def keep_order_in_inductor(overload: Any) -> None:
 
     It puts off steps such as `x * y`, and by itself would place them just after the call.
     """
+    if "torch._inductor.graph" not in sys.modules:  # which takes seconds to import
+        return
     from torch._inductor.virtualized import V
     from torch._library.utils import zip_schema
 
